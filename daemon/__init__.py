@@ -1,0 +1,1 @@
+"""Configuration, pipeline, messages, store, ZeroMQ, command line and dashboard."""

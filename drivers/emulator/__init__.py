@@ -1,0 +1,1 @@
+"""The simulated plate behind real ports."""

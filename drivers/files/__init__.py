@@ -1,0 +1,1 @@
+"""Records and tables in the formats that instruments and spreadsheets write."""

@@ -1,0 +1,31 @@
+"""What the trigger yields."""
+
+from dataclasses import dataclass
+
+from .arrays import Array
+
+
+@dataclass(slots=True)
+class Onset:
+    """A blow has begun. Its window follows."""
+
+    sample: int
+
+
+@dataclass(slots=True)
+class Window:
+    """The samples around one blow, as they were read."""
+
+    first: int
+    samples: Array
+    """float32, (samples, channels). NaN is invalid or missing."""
+    trigger_at: int
+    """The row at which the trigger fired. The rows before it are the pre-trigger data."""
+    noise: Array
+    """Each sensor's standard deviation at rest."""
+    flags: tuple[str, ...] = ()
+    unaligned: tuple[int, ...] = ()
+
+    @property
+    def last(self) -> int:
+        return self.first + len(self.samples) - 1
