@@ -1,0 +1,156 @@
+"""The messages that the daemon publishes. Their JSON Schemas in docs/schemas come from here."""
+
+from datetime import UTC, datetime
+from typing import Any, Literal, NotRequired
+
+from pydantic_core import to_json
+from typing_extensions import TypedDict
+
+from .finding import Finding
+
+SCHEMA = 1
+
+Role = Literal["test", "calibration", "disarmed"]
+
+
+class Specimen(TypedDict):
+    id: str
+    campaign: str | None
+    aim_mm: list[float] | None
+    impactor_mass_kg: float | None
+    notes: str | None
+
+
+class Impact(Finding):
+    """One blow. Only those whose role is `test` are results."""
+
+    schema: int
+    seq: int
+    time: str | None
+    role: Role
+    specimen: Specimen | None
+    rebound_of: int | None
+    truth: NotRequired[dict[str, float]]
+    file: NotRequired[str]
+    frequency_hz: NotRequired[float]
+    void: NotRequired[str]
+
+
+class Message(TypedDict):
+    schema: int
+    rig: str
+
+
+class OnsetMessage(Message):
+    """The trigger has fired. The impact follows when its window is complete."""
+
+    time: str
+    sample: int
+    role: Role
+
+
+class WaveformMessage(Message):
+    """Describes the third frame: little-endian float32, row by row. NaN is invalid."""
+
+    seq: int
+    first_sample: int
+    trigger_row: int
+    onset_row: float | None
+    sample_rate_hz: float
+    channels: list[str]
+    columns: list[str]
+    shape: list[int]
+    dtype: Literal["<f4"]
+
+
+class RingdownMessage(Message):
+    """The panel's first natural frequency after the impact `seq`."""
+
+    seq: int
+    frequency_hz: float
+
+
+class LinkHealth(TypedDict):
+    name: str
+    state: Literal["up", "down", "unaligned"]
+    detail: str
+
+
+class Gap(TypedDict):
+    """Samples `[first, last]` that were never examined."""
+
+    samples: list[int]
+    cause: Literal["source", "overload"]
+    time: str
+
+
+class StoreHealth(TypedDict):
+    bytes: int
+    waiting: int
+    unstored: int
+
+
+class Health(Message):
+    """Sent each second, on any change, and to greet a new subscriber."""
+
+    time: str
+    state: Literal["ok", "degraded", "stopped"]
+    problems: list[str]
+    samples: int
+    sample_rate_hz: float
+    seq: int
+    started: str
+    started_after_seq: int
+    model: str | None
+    role: Role
+    specimen: Specimen | None
+    links: list[LinkHealth]
+    signal: dict[str, Any]
+    gaps: int
+    missed_samples: int
+    last_gap: Gap | None
+    store: StoreHealth
+    waveforms_skipped: int
+    publish: str
+    requests: str
+
+
+KINDS = {
+    "onset": OnsetMessage,
+    "impact": Impact,
+    "waveform": WaveformMessage,
+    "ringdown": RingdownMessage,
+    "health": Health,
+}
+
+
+def encode(message: object) -> bytes:
+    """UTF-8 JSON on one line. NaN becomes null, and NumPy values become plain ones."""
+    return to_json(message, inf_nan_mode="null", fallback=_plain)
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist()
+
+
+def utc_text(unix_s: float) -> str:
+    """Always of the same width, so that times sort as text."""
+    return datetime.fromtimestamp(unix_s, UTC).isoformat(timespec="microseconds")[:-6] + "Z"
+
+
+def offline_impact(finding: Finding, seq: int, file: str) -> Impact:
+    """The message for an impact that was found in a file."""
+    return {
+        "schema": SCHEMA,
+        "seq": seq,
+        "time": None,
+        **finding,
+        "role": "test",
+        "specimen": None,
+        "rebound_of": None,
+        "file": file,
+    }
+
+
+def is_result(impact: Impact) -> bool:
+    return impact["role"] == "test" and "void" not in impact
