@@ -1,0 +1,142 @@
+"""A specimen as it may differ from its drawing, and its modes."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from .arrays import Array
+from .rig import Plate
+from .ritz import Ritz, bending_stiffness
+
+TWIN_TERMS = 200
+BENDING_ENTRIES = ((0, 0), (1, 1), (2, 2), (0, 1), (0, 2), (1, 2))
+THICKNESS_DEGREES = tuple((x, total - x) for total in range(1, 5) for x in range(total, -1, -1))
+
+# A specimen is one vector, which is all zeros for the drawing. Scales are logarithms.
+STIFFNESS = 0
+MASS = 1
+BENDING = slice(2, 8)
+EDGE_ROTATION = slice(8, 12)
+EDGE_DEFLECTION = slice(12, 16)
+SUPPORTS = 16
+DAMPING = 17
+DAMPING_SLOPE = 18
+SHEAR = 19
+THICKNESS = slice(20, 20 + len(THICKNESS_DEGREES))
+RIB_LINE = slice(THICKNESS.stop, THICKNESS.stop + 2)  # angle in rad, offset in short sides
+RIB_SIZE = slice(RIB_LINE.stop, RIB_LINE.stop + 4)  # roots of bending, twist, cross-bending, mass
+SPECIMEN_SIZE = RIB_SIZE.stop
+
+# Springs against rotation in D / L and against deflection in D / L³. No real clamp is rigid
+# and no real hinge is loose, so the drawing's words stand for finite springs.
+EDGE_SPRINGS = {"clamped": (100.0, 1e6), "simply-supported": (0.1, 1e6), "free": (1e-4, 1e-4)}
+SUPPORT_SPRING = 1e5
+TYPICAL_DAMPING = 0.015
+
+
+@dataclass(frozen=True)
+class Modes:
+    ritz: Ritz
+    natural_rad_s: Array
+    """Natural frequencies in rad/s, rising."""
+    damping: Array
+    vectors: Array
+    """(terms, modes), of unit modal mass."""
+    first_rad_s: float
+    """The first elastic mode: a free plate's rigid motions do not count."""
+
+    def shapes(self, points_mm: Array, order_x: int = 0, order_y: int = 0) -> Array:
+        return self.ritz.at(points_mm, order_x, order_y) @ self.vectors
+
+    def receptance(self, s: Array) -> Array:
+        return modal_receptance(s, self.natural_rad_s, self.damping)
+
+
+def modal_receptance(s: Array, natural_rad_s: Array, damping: Array) -> Array:
+    """(s, modes): each mode's response in mm per N."""
+    s = s[:, None]
+    return 1e3 / (s * s + 2 * damping * natural_rad_s * s + natural_rad_s**2)
+
+
+class PlateModel:
+    def __init__(self, plate: Plate, terms: int) -> None:
+        self.plate, self.ritz = plate, Ritz(plate.size_mm, terms)
+        ritz, bending = self.ritz, bending_stiffness(plate)
+        self.rigidity_N_m = math.sqrt(bending[0, 0] * bending[1, 1])
+        self.mass_kg_m2 = plate.material.density_kg_m3 * plate.height_mm / 1e3
+        self.short_side_m = span_m = min(plate.size_mm) / 1e3
+        rigidity = self.rigidity_N_m
+        parts = [ritz.bending(bending)]
+        for i, j in BENDING_ENTRIES:
+            entry = np.zeros((3, 3))
+            entry[i, j] = entry[j, i] = math.sqrt(bending[i, i] * bending[j, j])
+            parts.append(ritz.bending(entry))
+        for order, power in ((1, 1), (0, 3)):
+            for index, edge in enumerate(plate.edges):
+                spring = EDGE_SPRINGS[edge][1 - order] * rigidity / span_m**power
+                parts.append(spring * ritz.edge_spring(index, order))
+        pins = ritz.at(np.array(plate.supports_mm)) if plate.supports_mm else 0 * parts[0]
+        parts.append(SUPPORT_SPRING * rigidity / span_m**2 * pins.T @ pins)
+        parts += [3 * ritz.bending(bending, degrees) for degrees in THICKNESS_DEGREES]
+        self._stiffness_parts = np.array(parts)
+        self._mass_parts = self.mass_kg_m2 * np.array(
+            [ritz.mass(degrees) for degrees in ((0, 0), *THICKNESS_DEGREES)]
+        )
+
+    def matrices(self, specimen: Array) -> tuple[Array, Array]:
+        """Stiffness and mass."""
+        springs = np.exp(specimen[EDGE_ROTATION.start : SUPPORTS + 1].clip(-12, 12))
+        shares = np.r_[1, specimen[BENDING], springs, specimen[THICKNESS]]
+        stiffness = np.tensordot(shares, self._stiffness_parts, 1)
+        mass = np.tensordot(np.r_[1, specimen[THICKNESS]], self._mass_parts, 1)
+        if specimen[RIB_SIZE].any():
+            angle_rad, offset = specimen[RIB_LINE]
+            beam = self.ritz.beam(angle_rad, offset * self.short_side_m * 1e3)
+            sizes = specimen[RIB_SIZE] ** 2 * self.short_side_m
+            stiffness += self.rigidity_N_m * np.tensordot(sizes[:3], beam[:3], 1)
+            mass += self.mass_kg_m2 * sizes[3] * beam[3]
+        return stiffness * math.exp(specimen[STIFFNESS]), mass * math.exp(specimen[MASS])
+
+    def modes(self, specimen: Array) -> Modes:
+        """Raises LinAlgError for a specimen that cannot exist."""
+        stiffness, mass = self.matrices(specimen)
+        unmix = np.linalg.inv(np.linalg.cholesky(mass))
+        squares, vectors = np.linalg.eigh(unmix @ stiffness @ unmix.T)
+        # Rigid motions are held by the free edges' token springs, far below any elastic mode.
+        rigid_below = (
+            0.3 * self.rigidity_N_m / self.mass_kg_m2 / (max(self.plate.size_mm) / 1e3) ** 4
+        )
+        if squares[0] < -rigid_below:
+            raise np.linalg.LinAlgError("the stiffness is not positive")
+        natural_rad_s = np.sqrt(np.abs(squares) + 1e-6)
+        elastic = int(np.searchsorted(squares, rigid_below))
+        order = np.maximum(natural_rad_s / natural_rad_s[elastic], 1)
+        # Transverse shear softens a mode in proportion to its wavenumber squared.
+        natural_rad_s /= np.sqrt(np.maximum(1 + specimen[SHEAR] * order, 0.5))
+        damping = TYPICAL_DAMPING * np.exp(specimen[DAMPING]) * order ** specimen[DAMPING_SLOPE]
+        first_rad_s = float(natural_rad_s[elastic])
+        return Modes(
+            self.ritz, natural_rad_s, damping.clip(max=0.5), unmix.T @ vectors, first_rad_s
+        )
+
+
+@lru_cache(maxsize=2)
+def plate_model(plate: Plate, terms: int = TWIN_TERMS) -> PlateModel:
+    return PlateModel(plate, terms)
+
+
+def specimen_spread() -> Array:
+    """The covariance of real specimens about their drawing."""
+    deviation = np.zeros(SPECIMEN_SIZE)
+    deviation[[STIFFNESS, MASS, SUPPORTS]] = 0.08, 0.03, 1.5
+    deviation[[DAMPING, DAMPING_SLOPE, SHEAR]] = 0.6, 0.25, 0.003
+    deviation[BENDING] = 0.04, 0.04, 0.06, 0.02, 0.01, 0.01
+    deviation[EDGE_ROTATION], deviation[EDGE_DEFLECTION] = 0.5, 0.7
+    deviation[THICKNESS] = [0.02 / sum(degrees) ** 2 for degrees in THICKNESS_DEGREES]
+    spread = np.diag(deviation**2)
+    # One fixture holds all edges, so they tend to be soft or stiff together.
+    spread[EDGE_ROTATION, EDGE_ROTATION] += 0.9**2
+    spread[EDGE_DEFLECTION, EDGE_DEFLECTION] += 1.5**2
+    return spread
