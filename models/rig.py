@@ -139,6 +139,8 @@ class Sensor(Channel):
     position_mm: Point | None = None
     range_mm: Positive | None = None
     """Readings lie within plus and minus this."""
+    mm_per_unit: float | None = None
+    """For recorded values that are no length: mm per volt, or per WAV full scale."""
     resolution_um: Annotated[float, Field(ge=0)] | None = None
     linearity_um: Annotated[float, Field(ge=0)] | None = None
     uncertainty_um: Positive | None = None

@@ -1,0 +1,61 @@
+"""How long a rig's windows are, in samples."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from .errors import InputError
+from .plate import SPECIMEN_SIZE, plate_model
+from .rig import Rig
+
+WINDOW_PERIODS = 3.5
+LEAD_PERIODS = 0.5
+PRE_TRIGGER_PERIODS = 6
+LEAST_WINDOW = 256
+LONGEST_WINDOW = 200_000
+SLOWEST_WAVE_M_S = 250
+
+
+@dataclass(frozen=True)
+class Timing:
+    sample_rate_hz: float
+    window: int
+    """The least that is kept after the trigger. A long blow gets more."""
+    pre_trigger: int
+    lead: int
+    """How long before the trigger the blow may have begun."""
+    coincidence: int
+    period: int = 0
+    """Of the plate's first mode; 0 on a rig without a twin."""
+
+    @property
+    def longest(self) -> int:
+        return self.window * (4 if self.period else 32)
+
+
+def timing_for(rig: Rig, sample_rate_hz: float) -> Timing:
+    asked = math.ceil((rig.trigger.window_ms or 0) * sample_rate_hz / 1e3)
+    if rig.plate and rig.has_twin:
+        first_rad_s = plate_model(rig.plate, 64).modes(np.zeros(SPECIMEN_SIZE)).first_rad_s
+        period = round(2 * math.pi / first_rad_s * sample_rate_hz)
+        if period < 8:
+            raise InputError(
+                f"{sample_rate_hz:g} Hz is too slow for a plate that rings at "
+                f"{first_rad_s / 2 / math.pi:.0f} Hz: it takes 8 samples a period or more"
+            )
+        window, lead = asked or round(WINDOW_PERIODS * period), round(LEAD_PERIODS * period)
+        pre_trigger = max(PRE_TRIGGER_PERIODS * period, LEAST_WINDOW)
+        timing = Timing(sample_rate_hz, window, pre_trigger, lead, period, period)
+    else:
+        span_m = float(np.hypot(*(rig.area.high_mm - rig.area.low_mm))) / 1e3
+        crossing_s = span_m / (rig.wave_speed_m_s or SLOWEST_WAVE_M_S)
+        crossing = max(LEAST_WINDOW, math.ceil(1.5 * crossing_s * sample_rate_hz))
+        window = asked or crossing
+        timing = Timing(sample_rate_hz, window, 2 * crossing, crossing // 2, crossing)
+    if not 16 <= timing.window <= LONGEST_WINDOW:
+        raise InputError(
+            f"a window of {timing.window} samples at {sample_rate_hz:g} Hz is outside the limits "
+            f"of 16 and {LONGEST_WINDOW}; set trigger.window_ms or change the sample rate"
+        )
+    return timing
