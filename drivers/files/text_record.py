@@ -1,6 +1,7 @@
 """Records in delimited text, as oscilloscopes and spreadsheets write them."""
 
 import io
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -56,7 +57,7 @@ class TextRecord(RecordFile):
                 file.readline()
             line = self._first_line
             while text := file.read(CHUNK_CHARACTERS) + file.readline(CHUNK_CHARACTERS):
-                self.fraction_read = file.buffer.tell() / size
+                self.fraction_read = os.lseek(file.fileno(), 0, os.SEEK_CUR) / size
                 values = self._parse_clean(text, indices)
                 if values is None:
                     values = self._parse_by_cell(text, line, indices)
