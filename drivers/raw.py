@@ -1,5 +1,6 @@
 """Interleaved frames from any program or converter: TCP, a pipe, a file or a serial port."""
 
+import logging
 import os
 import time
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -148,7 +149,7 @@ class RawSource(Source):
             if isinstance(error, OSError):
                 raise InputError(describe_fault(self._url, error)) from error
             if self._held:
-                raise InputError(
+                logging.getLogger(__name__).warning(
                     f"{self._url}: ends {self._held} bytes into a frame of {self._frame_bytes}: "
                     "it is cut off, or source.dtype or the number of channels is wrong"
                 )

@@ -1,0 +1,102 @@
+"""The thread that keeps one sensor's link open and drains it."""
+
+import math
+import threading
+import time
+from typing import NamedTuple
+
+from ..port import Backoff, Port, describe_fault, open_port
+from ..protocols.decoder import Decoder, Run
+from ..protocols.ild import PROMPT
+from ..protocols.zw import REFUSAL
+from .junction import Junction
+
+POLL_S = 0.1
+STALL_S = 1.0
+"""A link without records for this long, while another has some, is dead."""
+LONGEST_SILENCE_S = 10.0
+"""When all links fall silent, the pulse train may only have paused."""
+BUFFER_BYTES = 1 << 17
+
+
+class LinkPlan(NamedTuple):
+    """How to talk to one sensor."""
+
+    url: str
+    baud: int
+    decoder: Decoder
+    greeting: bytes = b""
+    """Sent on connecting. The link does not wait for the replies."""
+
+
+class LinkReader(threading.Thread):
+    def __init__(self, channel: int, plan: LinkPlan, junction: Junction) -> None:
+        super().__init__(name=f"link {plan.url}", daemon=True)
+        self.plan = plan
+        self.fault = f"{plan.url}: connecting"
+        """Empty while records are coming."""
+        self.identity = ""
+        """The latest reply that says more than yes or no."""
+        self.refused_s = -math.inf
+        self._channel, self._junction = channel, junction
+        self._backoff = Backoff()
+
+    def run(self) -> None:
+        closed = self._junction.closed
+        while not closed.is_set():
+            try:
+                port = open_port(self.plan.url, self.plan.baud)
+                try:
+                    self._drain(port)
+                finally:
+                    port.close()
+            except (EOFError, OSError) as error:
+                self.fault = describe_fault(self.plan.url, error)
+            self._junction.leave(self._channel)
+            closed.wait(self._backoff.next_wait_s())
+
+    def _drain(self, port: Port) -> None:
+        junction, channel, decoder = self._junction, self._channel, self.plan.decoder
+        buffer = memoryview(bytearray(BUFFER_BYTES))
+        decoder.restart()
+        if self.plan.greeting:
+            port.write(self.plan.greeting)
+        opened_s = polled_s = time.monotonic()
+        has_delivered, unusable_bytes, silent_s, behind_s = False, 0, 0.0, 0.0
+        while not junction.closed.is_set():
+            count = port.read_into(buffer, POLL_S)
+            now_s = time.monotonic()
+            runs = decoder.feed(bytes(buffer[:count])) if count else []
+            while decoder.replies:
+                self._hear(decoder.replies.popleft().split(), now_s)
+            if runs:
+                if not has_delivered:
+                    runs[0] = self._join(runs[0], now_s - opened_s, now_s)
+                junction.deliver(channel, runs, now_s)
+                has_delivered, unusable_bytes, silent_s, behind_s = True, 0, 0.0, 0.0
+                self.fault = ""
+            else:
+                # Capped, so that a pause of this whole process is not held against the link.
+                waited_s = min(now_s - polled_s, POLL_S)
+                unusable_bytes += count
+                silent_s += waited_s
+                behind_s = behind_s + waited_s if junction.is_behind(channel) else 0.0
+                if silent_s > STALL_S:
+                    cause = "sends nothing"
+                    if unusable_bytes > 256:
+                        cause = "sends no valid records; check the format settings in [source]"
+                    if behind_s > STALL_S or silent_s > LONGEST_SILENCE_S and has_delivered:
+                        raise TimeoutError(cause)
+                    self.fault = f"{self.plan.url}: {cause}"
+            polled_s = now_s
+
+    def _hear(self, words: list[str], now_s: float) -> None:
+        if REFUSAL in words:
+            self.refused_s = now_s
+        said = " ".join(word for word in words if word not in (REFUSAL, "OK", PROMPT))
+        self.identity = said or self.identity
+
+    def _join(self, run: Run, open_for_s: float, now_s: float) -> Run:
+        self._backoff.reset()
+        counted = self.plan.decoder.counts_records
+        return self._junction.join(self._channel, run, counted, open_for_s, now_s)

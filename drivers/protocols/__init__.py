@@ -1,0 +1,1 @@
+"""What sensors send, from bytes to millimetres. Nothing here does I/O."""
