@@ -85,6 +85,7 @@ class Gap(TypedDict):
 
 
 class StoreHealth(TypedDict):
+    id: str
     bytes: int
     waiting: int
     unstored: int
@@ -100,7 +101,6 @@ class Health(Message):
     sample_rate_hz: float
     seq: int
     started: str
-    started_after_seq: int
     model: str | None
     role: Role
     specimen: Specimen | None
@@ -140,7 +140,7 @@ def utc_text(unix_s: float) -> str:
 
 def offline_impact(finding: Finding, seq: int, file: str) -> Impact:
     """The message for an impact that was found in a file."""
-    return {
+    return {  # type: ignore[typeddict-item]
         "schema": SCHEMA,
         "seq": seq,
         "time": None,
@@ -154,3 +154,10 @@ def offline_impact(finding: Finding, seq: int, file: str) -> Impact:
 
 def is_result(impact: Impact) -> bool:
     return impact["role"] == "test" and "void" not in impact
+
+
+def belongs_to(impact: Impact, campaign: str | None, specimen_id: str | None) -> bool:
+    """None stands for any."""
+    specimen = impact["specimen"]
+    found = (specimen["campaign"], specimen["id"]) if specimen else (None, None)
+    return campaign in (None, found[0]) and specimen_id in (None, found[1])

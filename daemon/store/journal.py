@@ -1,0 +1,100 @@
+"""Holds each impact from the moment before it is published until SQLite has flushed it.
+
+An entry costs one write and no flush, and survives the death of the process. Two files take
+turns, so that one can be overwritten while the other still holds entries that are needed.
+"""
+
+import os
+import struct
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+from zlib import crc32
+
+FILES = ("journal-a", "journal-b")
+RESERVED_BYTES = 1 << 18
+MARK = struct.Struct("<Q")  # At the start of a file: the last seq for which there was no room.
+HEADER = struct.Struct("<IQIII")  # An entry's checksum, its seq and the length of each part.
+
+
+class Entry(NamedTuple):
+    seq: int
+    impact: bytes
+    waveform: bytes
+    frame: bytes
+
+    @property
+    def size(self) -> int:
+        return HEADER.size + len(self.impact) + len(self.waveform) + len(self.frame)
+
+
+class Journal:
+    def __init__(self, state_dir: Path) -> None:
+        self._files: list[int] = []
+        self._ends: list[int] = []
+        self._last_seqs: list[int] = []
+        self._current = 0
+        self.used_seq = 0
+        """The highest seq that an earlier run left here."""
+        for name in FILES:
+            file = os.open(state_dir / name, os.O_RDWR | os.O_CREAT, 0o666)
+            data = (state_dir / name).read_bytes()
+            # Space that is ours already can be written when the disk is full.
+            with suppress(OSError):
+                os.pwrite(file, bytes(max(0, RESERVED_BYTES - len(data))), len(data))
+            entries = list(_entries(data))
+            self._files.append(file)
+            self._ends.append(MARK.size + sum(entry.size for entry in entries))
+            self._last_seqs.append(max((entry.seq for entry in entries), default=0))
+            mark = int.from_bytes(data[: MARK.size], "little")
+            self.used_seq = max(self.used_seq, mark, *self._last_seqs)
+
+    def append(self, entry: Entry, stored_seq: int) -> None:
+        """Entries up to `stored_seq` may be overwritten. With no room, only the seq is kept."""
+        if self._last_seqs[1 - self._current] <= stored_seq:
+            self._current = 1 - self._current
+            self._ends[self._current] = MARK.size
+        current = self._current
+        seq, impact, waveform, frame = entry
+        checksum = crc32(frame, crc32(waveform, crc32(impact, seq & 0xFFFFFFFF)))
+        header = HEADER.pack(checksum, seq, len(impact), len(waveform), len(frame))
+        parts = (header, impact, waveform, frame)
+        try:
+            written = os.pwritev(self._files[current], parts, self._ends[current])
+        except OSError:
+            written = 0
+        if written == entry.size:
+            self._ends[current] += written
+            self._last_seqs[current] = seq
+        else:
+            self.mark_used(seq)
+
+    def mark_used(self, seq: int) -> None:
+        with suppress(OSError):  # The store fails on such a disk too, and that is reported.
+            os.pwrite(self._files[0], MARK.pack(seq), 0)
+
+    def close(self) -> None:
+        for file in self._files:
+            os.close(file)
+
+
+def read_journal(state_dir: Path, after: int) -> list[Entry]:
+    paths = [state_dir / name for name in FILES]
+    entries = (entry for path in paths if path.exists() for entry in _entries(path.read_bytes()))
+    return sorted(entry for entry in entries if entry.seq > after)
+
+
+def _entries(data: bytes) -> Iterator[Entry]:
+    """Stops at the first entry that is torn, or that was partly overwritten."""
+    offset = MARK.size
+    while offset + HEADER.size <= len(data):
+        checksum, seq, *lengths = HEADER.unpack_from(data, offset)
+        offset += HEADER.size
+        parts = []
+        for length in lengths:
+            parts.append(data[offset : offset + length])
+            offset += length
+        if not seq or checksum != crc32(b"".join(parts), seq & 0xFFFFFFFF):
+            return
+        yield Entry(seq, *parts)
