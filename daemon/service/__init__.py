@@ -1,0 +1,1 @@
+"""The running daemon: its loop, its sockets, and what it knows beside the samples."""

@@ -1,0 +1,215 @@
+"""The daemon: read a block, feed the pipeline, announce what comes out, say how it is going."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterable
+from contextlib import ExitStack, closing, suppress
+
+from ...drivers.source import EndOfStream
+from ...models.errors import InputError
+from ...models.window import Onset
+from ..config import RigFile
+from ..finding import Event, Ringdown
+from ..healing import Healer
+from ..messages import SCHEMA, Health, encode, utc_text
+from ..store import database
+from ..store.reader import reading
+from ..store.recorder import Recorder
+from .announcer import Announcer
+from .campaign import Campaign, Rebounds
+from .desk import Desk
+from .listening import Listener
+from .model_keeper import ModelKeeper
+from .publisher import Publisher
+from .signals import Signals
+from .stream import StreamAccount
+from .systemd import notify
+
+log = logging.getLogger(__name__)
+
+TICK_S = 0.1
+HEALTH_PERIOD_S = 1.0
+DRAIN_S = 0.4
+STORE_CLOSE_S = 0.6
+
+
+def serve(rig_file: RigFile, signals: Signals) -> None:
+    """Returns when the source ends or a signal says stop."""
+    with ExitStack() as resources:
+        Daemon(rig_file, resources).run(signals)
+
+
+class Daemon:
+    def __init__(self, rig_file: RigFile, resources: ExitStack) -> None:
+        rig, settings = rig_file.rig, rig_file.service
+        self._rig_name, self._started = rig.name, utc_text(time.time())
+        state_dir = settings.state_dir
+        state_dir.mkdir(parents=True, exist_ok=True)
+        resources.enter_context(database.locked(state_dir))
+        resources.enter_context(database.explained(state_dir))
+        limit_bytes = settings.max_store_mb and settings.max_store_mb * 1e6
+        self._recorder = recorder = Recorder(state_dir, limit_bytes)
+        resources.callback(recorder.close, STORE_CLOSE_S)
+        self._source = source = resources.enter_context(closing(rig_file.open_source()))
+        self._models = ModelKeeper(rig_file, source.sample_rate_hz, recorder)
+        self._pipeline = self._models.pipeline
+        self._healer = Healer(source, self._pipeline)
+        self._stream = StreamAccount(source, recorder)
+        reader = resources.enter_context(reading(state_dir))
+        self._campaign = campaign = Campaign(reader, recorder)
+        listener = resources.enter_context(Listener(settings))
+        self._publisher = Publisher(listener, settings.publish, rig.name)
+        self._desk = Desk(listener, settings.requests_address, reader, recorder, campaign)
+        rebounds = Rebounds(settings.rebound_s * source.sample_rate_hz)
+        self._announcer = Announcer(
+            rig, source, self._stream, campaign, rebounds, recorder, self._publisher
+        )
+        self._links, self._signal = source.links(), self._pipeline.health()
+        self._told: Health | None = None
+        self._health_due_s = 0.0
+        self._record_run(rig_file)
+        self._desk.open(self.health, self._models.reload)
+        resources.callback(self._desk.close)
+
+    def _record_run(self, rig_file: RigFile) -> None:
+        self._recorder.execute(
+            "INSERT INTO runs (started, after_seq, rig_file) VALUES (?, ?, ?)",
+            self._started,
+            self._recorder.seq,
+            rig_file.path.read_text(encoding="utf-8-sig"),
+        )
+        self._recorder.remember("publish", self._publisher.address)
+        self._recorder.flush()
+
+    def run(self, signals: Signals) -> None:
+        log.info("%s is ready, and publishes on %s", self._rig_name, self._publisher.address)
+        notify("READY=1")
+        try:
+            self._follow(signals)
+            self._drain()
+        except EndOfStream:
+            pass
+        except InputError:  # A recording that is cut off: what came before the cut still counts.
+            self._finish()
+            raise
+        self._finish()
+
+    def _drain(self) -> None:
+        notify("STOPPING=1")
+        deadline_s = time.monotonic() + DRAIN_S
+        while time.monotonic() < deadline_s and self._step(timeout_s=0.01):
+            pass
+
+    def _finish(self) -> None:
+        with self._models.pipeline_lock:
+            self._announce(self._pipeline.flush())
+        self._publisher.send("health", encode({**self.health(), "state": "stopped"}))
+        log.info("stopped after %d samples, at seq %d", self._stream.samples, self._recorder.seq)
+
+    def _follow(self, signals: Signals) -> None:
+        tick_due_s = 0.0
+        while not signals.stop:
+            self._step(TICK_S)
+            if (now_s := time.monotonic()) >= tick_due_s:
+                tick_due_s = now_s + TICK_S
+                self._tick(now_s)
+                if signals.take_reload():
+                    threading.Thread(target=self._reload, name="reload", daemon=True).start()
+
+    def _step(self, timeout_s: float) -> bool:
+        """Whether the source had samples."""
+        block = self._source.read(timeout_s)
+        if block is None:
+            self._stream.idle()
+            return False
+        if self._stream.admit(block):
+            with self._models.pipeline_lock:
+                self._announce(self._pipeline.feed(block))
+        self._stream.done()
+        return True
+
+    def _announce(self, results: Iterable[Onset | Event | Ringdown]) -> None:
+        for result in results:
+            if isinstance(result, Event):
+                self._announcer.impact(result)
+                self._healer.after(result)
+            elif isinstance(result, Onset):
+                self._announcer.onset(result)
+            else:
+                self._announcer.ringdown(result)
+
+    def _reload(self) -> None:
+        with suppress(InputError):  # It shows in health, and so in the log.
+            self._models.reload()
+
+    def _tick(self, now_s: float) -> None:
+        """Runs only when the loop turns, so a hung pipeline starves systemd's watchdog."""
+        told, due = self._told, now_s >= self._health_due_s
+        self._links = self._source.links()
+        if due or (told and told["seq"] != self._recorder.seq):
+            with self._models.pipeline_lock:
+                self._signal = self._pipeline.health()
+        greet = self._publisher.has_new_health_subscriber()
+        health = self.health()
+        if due or greet or told is None or _news(health) != _news(told):
+            self._publisher.send("health", encode(health))
+            _log_changes(told["problems"] if told else [], health["problems"])
+        self._told = health
+        if due:
+            self._health_due_s = now_s + HEALTH_PERIOD_S - TICK_S / 2
+            status = "; ".join(health["problems"]) or "ok"
+            notify("WATCHDOG=1", f"STATUS={status}, at seq {health['seq']}")
+
+    def health(self) -> Health:
+        """Safe to call from any thread."""
+        problems = self._problems()
+        return {
+            "schema": SCHEMA,
+            "rig": self._rig_name,
+            "time": utc_text(time.time()),
+            "state": "degraded" if problems else "ok",
+            "problems": problems,
+            "samples": self._stream.samples,
+            "sample_rate_hz": self._source.sample_rate_hz,
+            "seq": self._recorder.seq,
+            "started": self._started,
+            "model": self._models.hash,
+            "role": self._campaign.role,
+            "specimen": self._campaign.specimen,
+            "links": [{"name": n, "state": s, "detail": d} for n, s, d in self._links],
+            "signal": {key: value for key, value in self._signal.items() if value is not None},
+            "gaps": self._stream.gaps,
+            "missed_samples": self._stream.missed_samples,
+            "last_gap": self._stream.last_gap,
+            "store": self._recorder.health(),
+            "waveforms_skipped": self._publisher.waveforms_skipped,
+            "publish": self._publisher.address,
+            "requests": self._desk.address,
+        }
+
+    def _problems(self) -> list[str]:
+        problems = [
+            f"{link.name} is {link.state}" + (f": {link.detail}" if link.detail else "")
+            for link in self._links
+            if link.state != "up"
+        ]
+        problems += self._stream.problems() + self._recorder.problems()
+        if advice := self._signal.get("recalibrate"):
+            sensor = f" (likely {advice['sensor']})" if advice["sensor"] else ""
+            problems.append(f"recalibrate{sensor}: {advice['reason']}")
+        if self._models.problem:
+            problems.append(self._models.problem)
+        return problems
+
+
+def _news(health: Health) -> tuple[object, ...]:
+    return health["problems"], health["model"], health["role"], health["specimen"], health["gaps"]
+
+
+def _log_changes(before: list[str], problems: list[str]) -> None:
+    for problem in problems:
+        if problem not in before:
+            log.warning("%s", problem)
+    if before and not problems:
+        log.info("all is well again")

@@ -1,0 +1,89 @@
+"""Keeps account of the stream: how far it has come, what is missing, and whether we keep up."""
+
+import logging
+import time
+from typing import Literal
+
+from ...drivers.source import Source
+from ...models.block import Block
+from ..messages import Gap, utc_text
+from ..store.recorder import Recorder
+
+log = logging.getLogger(__name__)
+
+MOST_BEHIND_S = 2.0
+SILENT_S = 2.0
+GAP_IS_NEWS_S = 10.0
+
+
+class StreamAccount:
+    def __init__(self, source: Source, recorder: Recorder) -> None:
+        self._source, self._recorder = source, recorder
+        self._rate_hz = source.sample_rate_hz
+        self.samples = 0
+        self.gaps = 0
+        self.missed_samples = 0
+        self.last_gap: Gap | None = None
+        self._last_gap_s = -GAP_IS_NEWS_S
+        self._arrived_s = time.monotonic()
+        self._last_onset_unix_s = 0.0
+        self._behind_s = 0.0
+        self._skipping = False
+
+    def admit(self, block: Block) -> bool:
+        """False if the block must be skipped. Call `done` afterwards, either way."""
+        first, end = block.first, block.end
+        if first > self.samples:
+            self._add_gap(self.samples, first - 1, "source")
+        self.samples, self._arrived_s = end, time.monotonic()
+        if not self._source.live:
+            return True
+        self._skipping = self._behind_s > (0.1 if self._skipping else MOST_BEHIND_S)
+        self._behind_s -= (end - first) / self._rate_hz
+        if self._skipping:
+            self._add_gap(first, end - 1, "overload")
+        return not self._skipping
+
+    def done(self) -> None:
+        """We are behind by the time spent on blocks, less the time that they span."""
+        self._behind_s = max(0.0, self._behind_s + time.monotonic() - self._arrived_s)
+
+    def idle(self) -> None:
+        """The source had nothing for us, so we are not behind it."""
+        self._behind_s = 0.0
+
+    def time_of(self, sample: float) -> float:
+        """The Unix time of a sample, reckoned back from the arrival of the last block."""
+        arrived_unix_s = time.time() - (time.monotonic() - self._arrived_s)
+        return arrived_unix_s - (self.samples - sample) / self._rate_hz
+
+    def onset_time(self, sample: float) -> str:
+        """Rises from impact to impact, even when samples come faster than real time."""
+        unix_s = self.time_of(sample)
+        if unix_s <= self._last_onset_unix_s <= time.time():
+            unix_s = self._last_onset_unix_s + 1e-6
+        self._last_onset_unix_s = unix_s
+        return utc_text(unix_s)
+
+    def problems(self) -> list[str]:
+        problems, now_s = [], time.monotonic()
+        if now_s - self._arrived_s > SILENT_S:
+            problems.append("no samples are arriving")
+        if self.last_gap and now_s - self._last_gap_s < GAP_IS_NEWS_S:
+            behind = self.last_gap["cause"] == "overload"
+            problems.append(f"gap: {'processing fell behind' if behind else 'samples were lost'}")
+        return problems
+
+    def _add_gap(self, first: int, last: int, cause: Literal["source", "overload"]) -> None:
+        self.missed_samples += last - first + 1
+        before = self.last_gap
+        if before and before["cause"] == cause and before["samples"][1] + 1 == first:
+            first, began = before["samples"][0], before["time"]
+        else:
+            self.gaps += 1
+            began = utc_text(time.time())
+            log.warning("gap from sample %d (%s)", first, cause)
+        self.last_gap = {"samples": [first, last], "cause": cause, "time": began}
+        self._last_gap_s = time.monotonic()
+        insert = "REPLACE INTO gaps VALUES ((SELECT max(id) FROM runs), ?, ?, ?, ?)"
+        self._recorder.execute(insert, began, first, last, cause)
