@@ -1,7 +1,22 @@
 """The array type of all annotations. Shapes and units are in names and comments."""
 
-from typing import Any, TypeAlias
+import base64
+import io
+from typing import Annotated, Any, TypeAlias
 
+import numpy as np
 from numpy.typing import NDArray
+from pydantic import PlainSerializer, PlainValidator
 
-Array: TypeAlias = NDArray[Any]
+
+def _to_text(array: NDArray[Any]) -> str:
+    np.save(file := io.BytesIO(), np.ascontiguousarray(array), allow_pickle=False)
+    return base64.b64encode(file.getvalue()).decode()
+
+
+def _from_text(text: str) -> NDArray[Any]:
+    return np.load(io.BytesIO(base64.b64decode(text)), allow_pickle=False)
+
+
+# In a model file's JSON an array is its `.npy` bytes in base64.
+Array: TypeAlias = Annotated[NDArray[Any], PlainValidator(_from_text), PlainSerializer(_to_text)]

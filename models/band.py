@@ -8,7 +8,9 @@ PROBES = 256
 TRIMMED = 0.03
 HALF_WIDTH_IN_SIGMAS = 1.88  # Of Gaussian noise, between the trimmed tails.
 # Irregular, so that no tone is met at the same phase each time.
-_PROBE_PLACES = np.sort((np.arange(PROBES) * 0.6180339887) % 1 + np.sin(np.arange(PROBES)) / 600) % 1
+_PROBE_PLACES = (
+    np.sort((np.arange(PROBES) * 0.6180339887) % 1 + np.sin(np.arange(PROBES)) / 600) % 1
+)
 
 
 def measure_band(rows: Array) -> tuple[Array, Array]:

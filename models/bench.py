@@ -16,8 +16,9 @@ from .rig import Rig
 __all__ = ["Bench", "Blow", "Response"]
 
 # More than the twin has, so that no model is ever tested on its own equations.
-BENCH_TERMS = 300
-BENCH_MODES = 120
+BENCH_TERMS = 520
+BENCH_MODES = 280
+STRETCHING_MODES = 40
 # Between edges that slide freely (0) and edges that cannot move in the plane (1).
 IN_PLANE_RESTRAINT = 0.4
 UNSTATED_NOISE_MM = 0.002
@@ -107,7 +108,8 @@ class Bench:
         held = [edge != "free" for edge in plate.edges]
         restraint = IN_PLANE_RESTRAINT * (all(held[:2]) + all(held[2:])) / 2
         volume = (plate.height_mm / 1e3) ** 2 * math.prod(plate.size_mm) / 1e6
-        slopes = self.modes.vectors.T @ model.ritz.slopes() @ self.modes.vectors
+        low_modes = modes.vectors[:, :STRETCHING_MODES]
+        slopes = low_modes.T @ model.ritz.slopes() @ low_modes
         self.membrane = math.sqrt(6 * restraint * model.rigidity_N_m / volume) * slopes
 
     @property
@@ -138,9 +140,9 @@ class Bench:
         read_mm = true_mm + self._linearity_mm * np.sin(phase) + self.noise_mm * noise
         read_mm = np.rint(read_mm / self._step_mm) * self._step_mm
         read_mm[np.abs(read_mm) > self.range_mm] = np.nan
-        if cell := self.rig.load_cell:
+        if self.rig.load_cell:
             force_N = signals[:, -1] + self.random.normal(0, 1.0, len(signals))
-            read_mm = np.column_stack([read_mm, force_N / cell.newtons_per_unit])
+            read_mm = np.column_stack([read_mm, force_N])
         return read_mm.astype(np.float32)
 
     def record(self, blow: Blow, lead_periods: float = 4) -> tuple[Array, Array]:

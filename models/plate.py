@@ -8,11 +8,14 @@ import numpy as np
 
 from .arrays import Array
 from .rig import Plate
-from .ritz import Ritz, bending_stiffness
+from .ritz import FIELD_DEGREE, Ritz, bending_stiffness
 
 TWIN_TERMS = 200
+FINE_TERMS = 1000
 BENDING_ENTRIES = ((0, 0), (1, 1), (2, 2), (0, 1), (0, 2), (1, 2))
-THICKNESS_DEGREES = tuple((x, total - x) for total in range(1, 5) for x in range(total, -1, -1))
+THICKNESS_DEGREES = tuple(
+    (x, total - x) for total in range(1, FIELD_DEGREE + 1) for x in range(total, -1, -1)
+)
 
 # A specimen is one vector, which is all zeros for the drawing. Scales are logarithms.
 STIFFNESS = 0
@@ -29,9 +32,9 @@ RIB_LINE = slice(THICKNESS.stop, THICKNESS.stop + 2)  # angle in rad, offset in 
 RIB_SIZE = slice(RIB_LINE.stop, RIB_LINE.stop + 4)  # roots of bending, twist, cross-bending, mass
 SPECIMEN_SIZE = RIB_SIZE.stop
 
-# Springs against rotation in D / L and against deflection in D / L³. No real clamp is rigid
+# Springs against deflection in D / L³ and against rotation in D / L. No real clamp is rigid
 # and no real hinge is loose, so the drawing's words stand for finite springs.
-EDGE_SPRINGS = {"clamped": (100.0, 1e6), "simply-supported": (0.1, 1e6), "free": (1e-4, 1e-4)}
+EDGE_SPRINGS = {"clamped": (1e6, 100.0), "simply-supported": (1e6, 0.1), "free": (1e-4, 1e-4)}
 SUPPORT_SPRING = 1e5
 TYPICAL_DAMPING = 0.015
 
@@ -63,34 +66,40 @@ def modal_receptance(s: Array, natural_rad_s: Array, damping: Array) -> Array:
 class PlateModel:
     def __init__(self, plate: Plate, terms: int) -> None:
         self.plate, self.ritz = plate, Ritz(plate.size_mm, terms)
-        ritz, bending = self.ritz, bending_stiffness(plate)
-        self.rigidity_N_m = math.sqrt(bending[0, 0] * bending[1, 1])
+        self.bending_N_m = bending_stiffness(plate)
+        self.rigidity_N_m = math.sqrt(self.bending_N_m[0, 0] * self.bending_N_m[1, 1])
         self.mass_kg_m2 = plate.material.density_kg_m3 * plate.height_mm / 1e3
-        self.short_side_m = span_m = min(plate.size_mm) / 1e3
-        rigidity = self.rigidity_N_m
-        parts = [ritz.bending(bending)]
-        for i, j in BENDING_ENTRIES:
-            entry = np.zeros((3, 3))
-            entry[i, j] = entry[j, i] = math.sqrt(bending[i, i] * bending[j, j])
-            parts.append(ritz.bending(entry))
-        for order, power in ((1, 1), (0, 3)):
-            for index, edge in enumerate(plate.edges):
-                spring = EDGE_SPRINGS[edge][1 - order] * rigidity / span_m**power
-                parts.append(spring * ritz.edge_spring(index, order))
-        pins = ritz.at(np.array(plate.supports_mm)) if plate.supports_mm else 0 * parts[0]
-        parts.append(SUPPORT_SPRING * rigidity / span_m**2 * pins.T @ pins)
-        parts += [3 * ritz.bending(bending, degrees) for degrees in THICKNESS_DEGREES]
-        self._stiffness_parts = np.array(parts)
-        self._mass_parts = self.mass_kg_m2 * np.array(
-            [ritz.mass(degrees) for degrees in ((0, 0), *THICKNESS_DEGREES)]
-        )
+        self.short_side_m = min(plate.size_mm) / 1e3
+        # Rigid motions are held by the free edges' token springs, far below this eigenvalue.
+        long_side_m = max(plate.size_mm) / 1e3
+        self.rigid_below = 0.3 * self.rigidity_N_m / self.mass_kg_m2 / long_side_m**4
+        self._pins = self.ritz.at(np.array(plate.supports_mm)) if plate.supports_mm else None
+
+    def edge_springs(self, specimen: Array) -> Array:
+        """(2, 4): against deflection in D / L³ and against rotation in D / L."""
+        drawn = np.array([EDGE_SPRINGS[edge] for edge in self.plate.edges]).T
+        changes = np.array([specimen[EDGE_DEFLECTION], specimen[EDGE_ROTATION]])
+        return drawn * np.exp(changes.clip(-12, 12))
 
     def matrices(self, specimen: Array) -> tuple[Array, Array]:
         """Stiffness and mass."""
-        springs = np.exp(specimen[EDGE_ROTATION.start : SUPPORTS + 1].clip(-12, 12))
-        shares = np.r_[1, specimen[BENDING], springs, specimen[THICKNESS]]
-        stiffness = np.tensordot(shares, self._stiffness_parts, 1)
-        mass = np.tensordot(np.r_[1, specimen[THICKNESS]], self._mass_parts, 1)
+        change, taper = np.zeros((3, 3)), np.zeros((FIELD_DEGREE + 1, FIELD_DEGREE + 1))
+        rows, columns = zip(*BENDING_ENTRIES, strict=True)
+        change[rows, columns] = change[columns, rows] = specimen[BENDING]
+        scale = np.sqrt(np.diag(self.bending_N_m))
+        taper[tuple(zip(*THICKNESS_DEGREES, strict=True))] = specimen[THICKNESS]
+        even = np.zeros_like(taper)
+        even[0, 0] = 1
+        bending_N_m = self.bending_N_m + change * np.outer(scale, scale)
+        stiffness = self.ritz.bending(bending_N_m, even + 3 * taper)
+        units = self.rigidity_N_m / self.short_side_m ** np.array([[3], [1]])
+        stiffness += self.ritz.edge_springs(units * self.edge_springs(specimen))
+        if self._pins is not None:
+            spring = SUPPORT_SPRING * math.exp(min(specimen[SUPPORTS], 12))
+            stiffness += (
+                spring * self.rigidity_N_m / self.short_side_m**2 * self._pins.T @ self._pins
+            )
+        mass = self.mass_kg_m2 * self.ritz.mass(even + taper)
         if specimen[RIB_SIZE].any():
             angle_rad, offset = specimen[RIB_LINE]
             beam = self.ritz.beam(angle_rad, offset * self.short_side_m * 1e3)
@@ -104,14 +113,10 @@ class PlateModel:
         stiffness, mass = self.matrices(specimen)
         unmix = np.linalg.inv(np.linalg.cholesky(mass))
         squares, vectors = np.linalg.eigh(unmix @ stiffness @ unmix.T)
-        # Rigid motions are held by the free edges' token springs, far below any elastic mode.
-        rigid_below = (
-            0.3 * self.rigidity_N_m / self.mass_kg_m2 / (max(self.plate.size_mm) / 1e3) ** 4
-        )
-        if squares[0] < -rigid_below:
+        if squares[0] < -self.rigid_below:
             raise np.linalg.LinAlgError("the stiffness is not positive")
         natural_rad_s = np.sqrt(np.abs(squares) + 1e-6)
-        elastic = int(np.searchsorted(squares, rigid_below))
+        elastic = int(np.searchsorted(squares, self.rigid_below))
         order = np.maximum(natural_rad_s / natural_rad_s[elastic], 1)
         # Transverse shear softens a mode in proportion to its wavenumber squared.
         natural_rad_s /= np.sqrt(np.maximum(1 + specimen[SHEAR] * order, 0.5))
@@ -122,9 +127,28 @@ class PlateModel:
         )
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=4)
 def plate_model(plate: Plate, terms: int = TWIN_TERMS) -> PlateModel:
     return PlateModel(plate, terms)
+
+
+@lru_cache(maxsize=1)
+def local_flexibility(plate: Plate) -> tuple[Ritz, Array]:
+    """The dent around a point load that the twin's basis is too smooth for, in mm per N.
+
+    It is far too stiff to ring, so it is the difference of two static solutions.
+    """
+    coarse, fine = plate_model(plate), PlateModel(plate, FINE_TERMS)
+
+    def flexibility(model: PlateModel) -> Array:
+        stiffness, mass = model.matrices(np.zeros(SPECIMEN_SIZE))
+        return 1e3 * np.linalg.inv(stiffness + 1e4 * model.rigid_below * mass)
+
+    index = np.arange(fine.ritz.x.count * fine.ritz.y.count).reshape(fine.ritz.x.count, -1)
+    shared = index[: coarse.ritz.x.count, : coarse.ritz.y.count].ravel()
+    missing = flexibility(fine)
+    missing[np.ix_(shared, shared)] -= flexibility(coarse)
+    return fine.ritz, missing
 
 
 def specimen_spread() -> Array:

@@ -179,6 +179,8 @@ class Sensor(Channel):
 class LoadCell(Channel):
     name: Name = "force"
     newtons_per_unit: float = 1.0
+    uncertainty_percent: Positive = 1.0
+    """At 95 %."""
 
 
 class TriggerSettings(Section):

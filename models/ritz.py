@@ -10,6 +10,7 @@ from .rig import Plate
 
 # The derivative orders in x and y, and the factor, of the three curvatures.
 CURVATURES = ((2, 0, 1.0), (0, 2, 1.0), (1, 1, 2.0))
+FIELD_DEGREE = 4
 
 
 def bending_stiffness(plate: Plate) -> Array:
@@ -51,20 +52,16 @@ class Axis:
         self._series = [legendre.legder(unit, order, 1 / self.half_m) for order in range(3)]
         self.nodes, weights = legendre.leggauss(count + 6)
         self.weights = weights * self.half_m
-        self._at_nodes = [self.at(self.nodes * self.half_m, order) for order in range(3)]
+        inside = np.array([self.at(self.nodes * self.half_m, order) for order in range(3)])
+        field = legendre.legvander(self.nodes, FIELD_DEGREE) * self.weights[:, None]
+        # By the orders of the two derivatives and the degree of the polynomial that weights them.
+        self.integrals = np.einsum("aqi,bqj,qd->abdij", inside, inside, field)
+        ends = np.array([self.at(self.half_m * np.array([-1, 1]), order) for order in range(2)])
+        self.ends = ends[..., :, None] * ends[..., None, :]
 
     def at(self, places_m: Array, order: int = 0) -> Array:
         series = self._series[order]
         return legendre.legvander(places_m / self.half_m, len(series) - 1) @ series
-
-    def integral(self, left: int, right: int, degree: int = 0) -> Array:
-        """Of two derivatives' products, weighted by a Legendre polynomial."""
-        weights = self.weights * legendre.legval(self.nodes, [0] * degree + [1])
-        return self._at_nodes[left].T * weights @ self._at_nodes[right]
-
-    def at_end(self, side: int, order: int) -> Array:
-        values = self.at(np.array([side * self.half_m]), order)
-        return values.T @ values
 
 
 class Ritz:
@@ -80,32 +77,39 @@ class Ritz:
         along_y = self.y.at(points_mm[:, 1] / 1e3, order_y)
         return (along_x[:, :, None] * along_y[:, None, :]).reshape(len(points_mm), -1)
 
-    def bending(self, stiffness: Array, degrees: tuple[int, int] = (0, 0)) -> Array:
-        """For a bending stiffness that varies over the plate as a product of two polynomials."""
-        return sum(  # type: ignore[return-value]
-            np.kron(
-                stiffness[i, j] * factor_i * factor_j * self.x.integral(x_i, x_j, degrees[0]),
-                self.y.integral(y_i, y_j, degrees[1]),
-            )
-            for i, (x_i, y_i, factor_i) in enumerate(CURVATURES)
-            for j, (x_j, y_j, factor_j) in enumerate(CURVATURES)
-            if stiffness[i, j]
-        )
+    def assemble(self, along_x: Array, along_y: Array) -> Array:
+        """The sum of Kronecker products of two stacks of matrices, as one matrix product."""
+        nx, ny = self.x.count, self.y.count
+        pairs = along_x.reshape(-1, nx * nx).T @ along_y.reshape(-1, ny * ny)
+        return pairs.reshape(nx, nx, ny, ny).transpose(0, 2, 1, 3).reshape(nx * ny, nx * ny)
 
-    def mass(self, degrees: tuple[int, int] = (0, 0)) -> Array:
-        return np.kron(self.x.integral(0, 0, degrees[0]), self.y.integral(0, 0, degrees[1]))
+    def bending(self, stiffness: Array, field: Array) -> Array:
+        """`field` scales the stiffness over the plate: the coefficients of a Legendre series."""
+        along_x, along_y = [], []
+        for i, (x_i, y_i, factor_i) in enumerate(CURVATURES):
+            for j, (x_j, y_j, factor_j) in enumerate(CURVATURES):
+                along_x.append(stiffness[i, j] * factor_i * factor_j * self.x.integrals[x_i, x_j])
+                along_y.append(field @ self.y.integrals[y_i, y_j].reshape(len(field), -1))
+        return self.assemble(np.array(along_x), np.array(along_y))
 
-    def edge_spring(self, edge: int, order: int) -> Array:
-        """A unit spring along an edge, against deflection (order 0) or rotation (order 1)."""
-        side = 1 if edge % 2 else -1
-        if edge < 2:
-            return np.kron(self.x.at_end(side, order), np.eye(self.y.count))
-        return np.kron(np.eye(self.x.count), self.y.at_end(side, order))
+    def mass(self, field: Array) -> Array:
+        along_y = field @ self.y.integrals[0, 0].reshape(len(field), -1)
+        return self.assemble(self.x.integrals[0, 0], along_y)
+
+    def edge_springs(self, springs: Array) -> Array:
+        """`springs` is (2, 4): against deflection and against rotation, for each edge."""
+        at_x = np.tensordot(springs[:, :2], self.x.ends, 2)
+        at_y = np.tensordot(springs[:, 2:], self.y.ends, 2)
+        return self._along_each(at_x, at_y)
 
     def slopes(self) -> Array:
         """The integral of the squared slope, which stretches the mid-plane."""
-        along_x = np.kron(self.x.integral(1, 1), np.eye(self.y.count))
-        return along_x + np.kron(np.eye(self.x.count), self.y.integral(1, 1))
+        return self._along_each(self.x.integrals[1, 1, 0], self.y.integrals[1, 1, 0])
+
+    def _along_each(self, in_x: Array, in_y: Array) -> Array:
+        return self.assemble(
+            np.array([in_x, np.eye(len(in_x))]), np.array([np.eye(len(in_y)), in_y])
+        )
 
     def beam(self, angle_rad: float, offset_mm: float) -> Array:
         """A unit beam across the plate: its bending, twisting, cross-bending and mass matrices."""

@@ -64,6 +64,23 @@ class Trigger:
     def history(self) -> History:
         return self._history
 
+    @property
+    def calm_from(self) -> int:
+        """The sample from which nothing has pushed the plate."""
+        return self._calm_from
+
+    def retimed(self, rig: Rig, timing: Timing) -> "Trigger":
+        """A trigger that goes on from here with other windows. Only between blows."""
+        other, history = Trigger(rig, timing), self._history
+        first = max(history.first, history.end - min(timing.pre_trigger, LONGEST_BLOCK))
+        other._restart(first)
+        other._history.append(history.rows(first, history.end))
+        other._at = other._frame_end = max(history.end, first + ARMING)
+        other._calm_from = max(first, min(self._calm_from, history.end - 4))
+        other._ringing, other.rejected = self._ringing, self.rejected
+        other._rest_middle, other._rest_half = self._rest_middle, self._rest_half
+        return other
+
     def feed(self, block: Block) -> Iterator[Onset | Window]:
         missing = block.first - self._history.end
         if missing > self.timing.longest or (missing and self._history.end == self._first):
@@ -191,6 +208,7 @@ class Trigger:
 
     def _fire(self, sample: int) -> Onset:
         self._candidate, self._fired_at = None, sample
+        self._calm_before = self._calm_from
         self._at = sample + self.timing.window
         return Onset(sample)
 
@@ -224,14 +242,17 @@ class Trigger:
         first = max(fired_at - timing.pre_trigger, self._first)
         samples = self._history.rows(first, min(self._at, self._history.end)).copy()
         if self._ringing:
-            before = fired_at - min(timing.lead, (fired_at - self._calm_from) // 2)
+            before = fired_at - min(timing.lead, (fired_at - self._calm_before) // 2)
             _, half = measure_band(self._rows(max(before - max(timing.lead, 16), first), before))
-            size = np.fmax.reduce(np.abs(samples[fired_at - first :: 4, : self._sensors] - self._middle), None)
+            size = np.fmax.reduce(
+                np.abs(samples[fired_at - first :: 4, : self._sensors] - self._middle), None
+            )
             if (half > np.maximum(2.5 * self._rest_half, size / 200)).sum() >= 2:
                 flags += ("overlap",)
         unaligned = tuple(np.flatnonzero(self._unaligned > first).tolist())
         self._fired_at, self._ringing, self._frame_end = None, True, self._at
-        yield Window(first, samples, fired_at - first, self.noise, flags, unaligned)
+        calm_at = max(self._calm_before - first, 0)
+        yield Window(first, samples, fired_at - first, self.noise, flags, unaligned, calm_at)
 
 
 def _tonal(rows: Array, half: Array) -> bool:

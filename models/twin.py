@@ -12,6 +12,8 @@ from .plate import (
     RIB_SIZE,
     SHEAR,
     SPECIMEN_SIZE,
+    STIFFNESS,
+    local_flexibility,
     plate_model,
     specimen_spread,
 )
@@ -58,10 +60,21 @@ class Twin:
     def transfer(self, s: Array, points_mm: Array, order_x: int = 0, order_y: int = 0) -> Array:
         """(points, s, sensors) in mm per N, or its derivative per mm of position."""
         struck = self.modes.shapes(points_mm, order_x, order_y) / 1e3 ** (order_x + order_y)
-        return _contract(struck, self._by_mode(s, self._seen))
+        dent = self.dent(points_mm, order_x, order_y)[:, None] * self.electronics(s)
+        return _contract(struck, self._by_mode(s, self._seen)) + dent
+
+    def dent(self, points_mm: Array, order_x: int = 0, order_y: int = 0) -> Array:
+        """(points, sensors): the static flexibility that the modes leave out."""
+        struck = local_flexibility(self.plate.plate)[0].at(points_mm, order_x, order_y)
+        return struck @ self._dent_at_sensors / 1e3 ** (order_x + order_y)
+
+    @cached_property
+    def _dent_at_sensors(self) -> Array:
+        fine, missing = local_flexibility(self.plate.plate)
+        return missing @ fine.at(self.sensors_mm).T * np.exp(-self.specimen[STIFFNESS])
 
     def derivatives(self, s: Array, points_mm: Array, wanted: Array) -> Array:
-        """(points, wanted parameters, s, sensors)."""
+        """(points, wanted parameters, s, sensors). The dent is too small to count here."""
         modes, vectors, step = self.modes, self.modes.vectors, 1e-5
         by_mode, receptance = self._by_mode(s, self._seen), modes.receptance(s)[:, None, :]
         fields = by_mode @ vectors.T

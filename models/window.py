@@ -25,6 +25,8 @@ class Window:
     """Each sensor's standard deviation at rest."""
     flags: tuple[str, ...] = ()
     unaligned: tuple[int, ...] = ()
+    calm_at: int = 0
+    """The row from which no earlier blow was pushing the plate."""
 
     @property
     def last(self) -> int:

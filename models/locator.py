@@ -1,0 +1,125 @@
+"""From features to a position, its region, and whether to trust it."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from .arrays import Array
+from .bounds import Ellipse
+from .features import Features
+from .feedback import Feedback, Solution
+from .model_file import Model
+
+LEAST_SENSORS = 3
+WIDER_WITHOUT_A_SENSOR = 1.5
+# A second place is as good as the first unless it costs this much more chi-square.
+AMBIGUOUS_WITHIN = 25
+
+
+@dataclass(slots=True)
+class Answer:
+    position_mm: tuple[float, float] | None = None
+    region: Ellipse | None = None
+    misfit: float | None = None
+    """As a share of the limit."""
+    failed: list[str] = field(default_factory=list)
+    """The checks that make it suspect."""
+    left_out: list[int] = field(default_factory=list)
+    log_stiffness: float = 0.0
+
+
+class Locator:
+    def __init__(self, model: Model) -> None:
+        self.model, self._contents = model, model.contents
+        self.feedback = Feedback(model.contents.forward) if model.contents.forward else None
+
+    def solve(self, features: Features) -> Solution:
+        """The network's answer, polished."""
+        assert self.feedback
+        inputs = self.feedback.forward.network_inputs(features, self._contents.network_sensors)
+        (starts_mm,) = self.model.run(["position_mm"], "features", inputs)
+        return self.feedback.polish(features, starts_mm)
+
+    def locate(self, features: Features) -> Answer:
+        """For one event."""
+        assert self.feedback
+        scale = self._contents.misfit
+        left_out = [c for c, weight in enumerate(features.weights[0].tolist()) if not weight]
+        if features.weights.shape[1] - len(left_out) < LEAST_SENSORS:
+            return Answer(failed=["too_few_sensors"], left_out=left_out)
+        solution, rivals = self.solve(features), None
+        few = features.weights.shape[1] - len(left_out) == LEAST_SENSORS
+        if left_out or few or solution.misfits[0] > scale.high:
+            found, rivals = self.feedback.search(features)
+            solution = found if found.costs[0] < solution.costs[0] else solution
+        if solution.misfits[0] > scale.limit and (rescue := self._without_one_sensor(features)):
+            sensor, features, solution, rivals = rescue
+            left_out = sorted([*left_out, sensor])
+        averaged = self.feedback.average(features, solution)
+        # Tables lack a pick now and then, and the bounds were measured with that.
+        widen = WIDER_WITHOUT_A_SENSOR if left_out and self._contents.timing else 1
+        answer = self.answer(averaged, widen)
+        answer.left_out = left_out
+        if rivals and not self.feedback.forward.temperature and self._is_rivalled(answer, rivals):
+            answer.failed.append("ambiguous")
+        return answer
+
+    def answer(self, solution: Solution, widen: float = 1) -> Answer:
+        contents, misfit = self._contents, solution.misfits.item(0)
+        x_mm, y_mm, *stiffness = solution.unknowns[0].tolist()
+        if not math.isfinite(x_mm + y_mm + misfit):
+            return Answer(failed=["misfit"])
+        # What shows as misfit has an unseen share that has moved the position.
+        widen *= min(max(misfit / contents.misfit.high, 1), 10)
+        region = contents.bounds.ellipse(x_mm, y_mm, solution.covariances[0].tolist(), widen)
+        failed = ["misfit"] if misfit > contents.misfit.limit else []
+        if region.misses(contents.rig.area, x_mm, y_mm):
+            failed.append("outside_area")
+        return Answer(
+            (x_mm, y_mm), region, misfit / contents.misfit.limit, failed, [], sum(stiffness)
+        )
+
+    def without_each_sensor(self, features: Features) -> tuple[Array, Features]:
+        """The sensors in use, and the event once without each of them."""
+        sensors = np.flatnonzero(features.weights[0])
+        trials = features.take(np.zeros(len(sensors), int))
+        trials.weights[np.arange(len(sensors)), sensors] = 0
+        return sensors, trials
+
+    def _without_one_sensor(
+        self, features: Features
+    ) -> tuple[int, Features, Solution, Solution] | None:
+        assert self.feedback
+        sensors, trials = self.without_each_sensor(features)
+        # Picks have too little to spare for this, and their loss already ignores a wild one.
+        if len(sensors) <= LEAST_SENSORS or not self.feedback.forward.signature:
+            return None
+        found, rivals = self.feedback.search(trials)
+        best, second = np.argsort(found.misfits)[:2]
+        scale = self._contents.misfit
+        if (
+            found.misfits[best] > (scale.high + scale.limit) / 2
+            or found.misfits[second] < scale.limit
+        ):
+            return None
+        chosen = slice(best, best + 1)
+        return int(sensors[best]), trials.take(chosen), found.take(chosen), rivals.take(chosen)
+
+    def _is_rivalled(self, answer: Answer, rivals: Solution) -> bool:
+        if not (answer.region and answer.position_mm and answer.misfit is not None):
+            return False
+        misfit = answer.misfit * self._contents.misfit.limit
+        margin = AMBIGUOUS_WITHIN * max(misfit, self._contents.misfit.typical)
+        margin = min(margin, misfit * rivals.freedom[0])
+        apart = answer.region.reach(*(rivals.positions_mm[0] - answer.position_mm)) > 2
+        return bool(apart and rivals.costs[0] < misfit * rivals.freedom[0] + margin)
+
+    def locate_directly(self, inputs: Array, noise_to_signal: float) -> Answer:
+        """For the published methods, whose graph gives the position and its misfit."""
+        if not np.isfinite(inputs).all():
+            return Answer(failed=["too_few_sensors"])
+        ports = ["position_mm", "misfit"]
+        position_mm, misfit = self.model.run(ports, "features", inputs.astype(np.float32))
+        own = noise_to_signal**2 * np.eye(2)[None]
+        return self.answer(Solution(position_mm, own, misfit.ravel(), np.ones(1)))

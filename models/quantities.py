@@ -1,0 +1,66 @@
+"""Small networks for what no physics gives: further quantities, and the class of a blow."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from .arrays import Array
+from .force import Estimate
+from .motion import Motion
+
+
+@dataclass(frozen=True)
+class Quantity:
+    name: str
+    logarithmic: bool
+    half_width: float
+    """Of the 95 % interval, in what the network gives."""
+
+    def estimate(self, output: float) -> Estimate:
+        ends = (output, output - self.half_width, output + self.half_width)
+        value, low, high = map(math.exp, ends) if self.logarithmic else ends
+        return value, low, high
+
+
+@dataclass(frozen=True)
+class Quantities:
+    """The graph's `quantities` output has these columns, and its `classes` output those."""
+
+    columns: tuple[Quantity, ...]
+    untold: tuple[str, ...]
+    """Columns that were no better predicted than by their mean. They are always null."""
+    classes: tuple[str, ...]
+    lowest: Array
+    highest: Array
+    """The descriptors that the networks can speak for."""
+    history_ms: float = 0.0
+    """How long the `force_history` output is, from the first arrival. 0 if there is none."""
+
+    def history_times_ms(self, count: int) -> Array:
+        return np.linspace(-0.15, 1, count) * self.history_ms
+
+    def covers(self, descriptors: Array) -> bool:
+        return bool(((descriptors >= self.lowest) & (descriptors <= self.highest)).all())
+
+
+def describe_motion(motion: Motion, onset_row: float, length: int) -> list[float]:
+    """The logarithms of the size, the strength, the duration and the sharpness of a motion."""
+    values = np.delete(motion.values[:, :length], motion.unusable, axis=0)
+    energy = np.vecdot(values, values, axis=0)
+    total, rise = float(energy.sum()), np.diff(values[:, :: max(1, length // 128)])
+    middle = float(np.searchsorted(energy.cumsum(), total / 2))
+    size = math.sqrt(float(np.mean(np.square(np.delete(motion.peaks, motion.unusable)))))
+    figures = (
+        size,
+        math.sqrt(total / len(values)),
+        max(middle - onset_row, 1),
+        (rise**2).sum() / total,
+    )
+    return [math.log(figure + 1e-300) for figure in figures]
+
+
+def describe_row(peaks: Array | None) -> list[float]:
+    """For a row of a table: the logarithm of its size, if it has peaks."""
+    sizes = np.abs(peaks[np.isfinite(peaks)]) if peaks is not None else np.zeros(0)
+    return [float(np.log(sizes + 1e-300).mean()) if len(sizes) else 0.0]
