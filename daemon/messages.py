@@ -140,11 +140,11 @@ def utc_text(unix_s: float) -> str:
 
 def offline_impact(finding: Finding, seq: int, file: str) -> Impact:
     """The message for an impact that was found in a file."""
-    return {  # type: ignore[typeddict-item]
+    return {
         "schema": SCHEMA,
         "seq": seq,
         "time": None,
-        **finding,
+        **finding,  # type: ignore[typeddict-item]
         "role": "test",
         "specimen": None,
         "rebound_of": None,

@@ -9,6 +9,8 @@ FLAG_MEANINGS = {
     "misfit": "the signals do not fit the model at this position",
     "nonlinear": "the plate bent beyond its linear range",
     "outside_area": "it lies outside the calibrated area",
+    "ambiguous": "another position fits the signals about as well",
+    "too_few_sensors": "too few sensors gave a usable signal",
     "unaligned": "a sensor's timing is unknown since it reconnected",
 }
 
@@ -20,9 +22,10 @@ def printable(text: str) -> str:
 
 def reasons(impact: Impact) -> list[str]:
     """What a reader should know before trusting this impact."""
-    found = [FLAG_MEANINGS.get(flag, flag.replace("_", " ")) for flag in impact["flags"]]
+    flags = (flag for flag in impact["flags"] if flag != "bad_sensor")
+    found = [FLAG_MEANINGS.get(flag, flag.replace("_", " ")) for flag in flags]
     if impact["bad_sensors"]:
-        found.append(f"left out: {', '.join(impact['bad_sensors'])}")
+        found.append(f"sensors left out: {', '.join(impact['bad_sensors'])}")
     if impact["model"] is None:
         found.append("no model was loaded")
     return found

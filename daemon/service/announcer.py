@@ -47,11 +47,11 @@ class Announcer:
         finding, window, seq = event.finding, event.window, self._recorder.seq + 1
         sample = window.first + window.trigger_at
         role, specimen = self._campaign.role, self._campaign.specimen
-        impact: Impact = {  # type: ignore[typeddict-item]
+        impact: Impact = {
             "schema": SCHEMA,
             "seq": seq,
             "time": self._stream.onset_time(finding["onset_sample"] or sample),
-            **finding,
+            **finding,  # type: ignore[typeddict-item]
             "role": role,
             "specimen": specimen,
             "rebound_of": self._rebounds.followed(finding, seq, sample, (role, specimen)),
@@ -73,7 +73,7 @@ class Announcer:
         seq = self._seq_of_window.pop(ringdown.window_first, None)
         if seq is None:
             return
-        frequency_hz = round(float(ringdown.frequency_hz), 3)
+        frequency_hz = ringdown.frequency_hz
         message: RingdownMessage = {
             "schema": SCHEMA,
             "rig": self._rig_name,

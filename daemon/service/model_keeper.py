@@ -24,10 +24,7 @@ class ModelKeeper:
         self._reloading = threading.Lock()
         path = rig_file.service.model
         model = load_model(path) if path else None
-        try:
-            self.pipeline = Pipeline(rig_file.rig, sample_rate_hz, model)
-        except InputError as error:
-            raise InputError(f"{path or rig_file.path}: {error}") from error
+        self.pipeline = Pipeline(rig_file.rig, sample_rate_hz, model)
         self.pipeline.warm_up()
         if model:
             self._keep(model)
@@ -53,10 +50,7 @@ class ModelKeeper:
             raise InputError(f"{self._rig_path}: service.model names no file")
         model = load_model(path)
         with self.pipeline_lock:
-            try:
-                self.pipeline.swap(model)
-            except InputError as error:
-                raise InputError(f"{path}: {error}") from error
+            self.pipeline.swap(model)
             self._keep(model)
 
     def _keep(self, model: Model) -> None:

@@ -56,7 +56,7 @@ class Reader:
     def specimens(self) -> list[tuple[str | None, str]]:
         """Each campaign and specimen ID that has impacts."""
         query = "SELECT DISTINCT campaign, specimen FROM impacts WHERE specimen IS NOT NULL"
-        return self.db.execute(query).fetchall()
+        return self.db.execute(f"{query} ORDER BY 1, 2").fetchall()
 
     def model_file(self, model_hash: str) -> bytes | None:
         return self._one("SELECT onnx FROM models WHERE hash = ?", model_hash)
@@ -75,6 +75,11 @@ class Reader:
         rows = self.db.execute(query, (since, until))
         rows.row_factory = sqlite3.Row
         return [dict(row) for row in rows]
+
+    def gaps(self, since: str, until: str) -> tuple[int, int]:
+        """How many there were, and their samples."""
+        query = "SELECT count(*), coalesce(sum(last_sample - first_sample + 1), 0) FROM gaps"
+        return self.db.execute(f"{query} WHERE time BETWEEN ? AND ?", (since, until)).fetchone()
 
     def pins(self) -> list[str]:
         return [campaign for (campaign,) in self.db.execute("SELECT campaign FROM pins")]
