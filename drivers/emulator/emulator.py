@@ -63,6 +63,7 @@ class Emulator:
         seed: int = 0,
         paced: bool = True,
         keep_samples: bool = False,
+        end_s: float = math.inf,
     ) -> None:
         """`ports` are those of the rig file, free TCP ports, or new pseudo-terminals."""
         devices = _devices(rig, settings, seed)
@@ -75,7 +76,7 @@ class Emulator:
         self._kept: list[Array] | None = [] if keep_samples else None
         self._agenda: list[tuple[int, int, Callable[[], None]]] = []
         self._order = itertools.count()
-        self._last_sample = math.inf
+        self._last_sample: float = end_s * self.sample_rate_hz
         self._started: tuple[float, int] | None = None  # When, and at which sample.
         self._first_client_s: float | None = None
         self._lock = threading.RLock()
@@ -179,7 +180,7 @@ class Emulator:
         with self._lock:
             if self._started and self._stream.position >= self._last_sample:
                 self._started = time.monotonic(), self._stream.position
-            self._last_sample = self._sample_at(time_s)
+            self._last_sample = self._sample_at(time_s) if time_s < math.inf else time_s
 
     def _sample_at(self, time_s: float) -> int:
         return max(self._stream.position, round(time_s * self.sample_rate_hz))
@@ -224,7 +225,7 @@ class Emulator:
             limit = min(limit, first + (now_s - started_s) * self.sample_rate_hz)
         elif any(link.outlet.unsent for link in self._links):
             return 0
-        return int(min(limit - position, LONGEST_BURST))
+        return math.ceil(min(limit - position, LONGEST_BURST))
 
 
 def _devices(rig: Rig, settings: SourceSettings, seed: int) -> list[tuple[Device, slice]]:

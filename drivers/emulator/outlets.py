@@ -188,4 +188,4 @@ def outlet_at(url: str) -> Outlet:
                 return TcpOutlet(*address)
     elif url != "-" and not Path(url).absolute().is_relative_to("/dev"):
         return PtyOutlet(Path(url))
-    raise InputError(f"{url} is not on loopback or a free path; --out FILE serves on free ports")
+    raise InputError(f"{url} is neither on loopback nor a path outside /dev")

@@ -142,8 +142,8 @@ def _sensor_scale(path: Path, sensor: Sensor, unit: str) -> float:
     prefix = VOLTS.get(unit, 1.0)
     if not sensor.is_displacement:
         return prefix
-    if mm_per_unit := getattr(sensor, "mm_per_unit", None):
-        return prefix * mm_per_unit
+    if sensor.mm_per_unit:
+        return prefix * sensor.mm_per_unit
     if unit == FULL_SCALE:
         return sensor.sheet.range_mm if math.isfinite(sensor.sheet.range_mm) else 1.0
     if unit:

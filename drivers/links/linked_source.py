@@ -58,8 +58,7 @@ class LinkedSource(Source):
         self._junction = Junction(len(plans), rate_hz, trust_running_start)
         self._readers = [LinkReader(i, plan, self._junction) for i, plan in enumerate(plans)]
         self._has_started = False
-        self._keep = round(HISTORY_S * rate_hz)
-        self._history = History(len(plans), self._keep, LONGEST_BLOCK)
+        self._history = History(len(plans), round(HISTORY_S * rate_hz), LONGEST_BLOCK)
         self._alarm: tuple[int, Callable[[], None]] | None = None
 
     def read(self, timeout_s: float) -> Block | None:
@@ -115,11 +114,14 @@ class LinkedSource(Source):
         """Each link's number of records so far."""
         return list(self._junction.received)
 
-    def recent(self, channel: int) -> tuple[int, Array]:
-        """The first index and the values of what a channel delivered with its present offset."""
+    def recent(self, channel: int, first: int, count: int) -> Array:
+        """A channel's past values. NaN where it had another offset, or they are forgotten."""
         history, lane = self._history, self._junction.aligner.lanes[channel]
-        first = min(max(history.first, history.end - self._keep, lane.steady_since), history.end)
-        return first, np.array(history.rows(first, history.end)[:, channel])
+        start, stop = max(first, history.first, lane.steady_since), min(first + count, history.end)
+        values = np.full(count, np.nan, np.float32)
+        if start < stop:
+            values[start - first : stop - first] = history.rows(start, stop)[:, channel]
+        return values
 
     def realign(self, channel: int, late: int) -> None:
         """Declares that the values of `recent` are `late` samples late, and corrects the next."""
