@@ -1,0 +1,1 @@
+"""What `impactd check` measures on a rig that has no model yet."""
