@@ -1,0 +1,1 @@
+"""Guided taps: where to tap, which taps to keep, and the dialogue in the terminal."""

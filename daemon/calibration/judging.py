@@ -1,0 +1,66 @@
+"""Decides at once whether a tap is fit to calibrate with."""
+
+import math
+
+import numpy as np
+
+from ...models.arrays import Array
+from ...models.rig import Point, Rig
+from ..messages import Health, Impact
+
+FAULTS = {
+    "clipped": "clipped: a sensor left its range. Tap more softly",
+    "nonlinear": "too hard: the plate bent beyond its linear range. Tap more softly",
+    "overlap": "double tap: the plate was still moving. Let it come to rest",
+    "gap": "samples were lost during it",
+    "unaligned": "a sensor's timing is unknown since it reconnected",
+}
+LEAST_PEAK_IN_NOISE = 20
+# Shares of the area's shorter side. An uncalibrated model may be off by a tenth of it.
+FROM_TARGET, FROM_OTHER_TAPS = 0.18, 0.05
+# The length of the difference between two unit vectors of peaks.
+FROM_OTHER_PATTERNS = 0.15
+
+
+def fault_of(tap: Impact, health: Health) -> str | None:
+    """What spoils this tap wherever it landed."""
+    for flag in tap["flags"]:
+        if flag in FAULTS:
+            return FAULTS[flag]
+    if silent := [name for name, reading in tap["sensors"].items() if reading["peak"] is None]:
+        return f"{', '.join(silent)} gave no signal"
+    noises = [sensor["noise"] or 0 for sensor in health["signal"]["sensors"].values()]
+    if (np.abs(_peaks(tap)) < LEAST_PEAK_IN_NOISE * np.array(noises)).all():
+        return "too soft: it is hardly above the noise. Tap harder"
+    return None
+
+
+def inconsistency_of(tap: Impact, target_mm: Point, others: list[Impact], rig: Rig) -> str | None:
+    """Why it seems to have landed elsewhere. `others` are the taps kept at this point."""
+    side_mm = (rig.area.high_mm - rig.area.low_mm).min()
+    place_mm = position_of(tap)
+    if place_mm and (miss_mm := math.dist(place_mm, target_mm)) > FROM_TARGET * side_mm:
+        return f"it seems to be at ({place_mm[0]:.0f}, {place_mm[1]:.0f}) mm, {miss_mm:.0f} mm away"
+    if not others:
+        return None
+    others_mm = [other_mm for other in others if (other_mm := position_of(other))]
+    if place_mm and others_mm:
+        apart_mm = math.dist(place_mm, np.mean(others_mm, 0))
+        near = apart_mm <= FROM_OTHER_TAPS * side_mm
+        return None if near else f"it is {apart_mm:.0f} mm from the other taps at this point"
+    apart = min(np.linalg.norm(_pattern(tap) - _pattern(other)) for other in others)
+    return None if apart <= FROM_OTHER_PATTERNS else "its peaks are unlike the other taps' here"
+
+
+def position_of(impact: Impact) -> Point | None:
+    x_mm, y_mm = impact["x_mm"], impact["y_mm"]
+    return None if x_mm is None or y_mm is None else (x_mm, y_mm)
+
+
+def _peaks(tap: Impact) -> Array:
+    return np.array([reading["peak"] for reading in tap["sensors"].values()])
+
+
+def _pattern(tap: Impact) -> Array:
+    sizes = np.abs(_peaks(tap))
+    return sizes / np.linalg.norm(sizes)
