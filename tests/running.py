@@ -14,6 +14,7 @@ import sys
 import tempfile
 import time
 from collections import defaultdict, deque
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -40,10 +41,10 @@ def wait_until(condition, what="the condition"):
     return value
 
 
-def impactd(*arguments, **options):
+def impactd(*arguments, timeout=120, **options):
     """Runs a command to its end."""
     line = [IMPACTD, *map(str, arguments)]
-    return subprocess.run(line, capture_output=True, text=True, timeout=120, **options)
+    return subprocess.run(line, capture_output=True, text=True, timeout=timeout, **options)
 
 
 def exported(rig_path, *options):
@@ -99,9 +100,10 @@ class Daemon:
     def __enter__(self):
         return self
 
-    def __exit__(self, *_error):
+    def __exit__(self, failure=True, *_details):
         self.kill()
-        print(self.log, file=sys.stderr)
+        if failure:
+            print(self.log, file=sys.stderr)
         self.socket.close()
         self._log.close()
 
@@ -148,6 +150,16 @@ class Daemon:
     def kill(self):
         self.process.kill()
         self.process.wait()
+
+
+@contextmanager
+def viewing(rig):
+    """Serves the dashboard, and yields its address."""
+    with subprocess.Popen([IMPACTD, "view", rig, "--port", "0"], stdout=subprocess.PIPE) as view:
+        try:
+            yield view.stdout.readline().split()[-1].decode()
+        finally:
+            view.kill()
 
 
 def samples_of(*blows, spacing_s=0.5, seed=0):

@@ -1,0 +1,70 @@
+"""The accounting of a stream, on a clock that the test turns."""
+
+import numpy as np
+import pytest
+
+from impactd.daemon.config import DEMO_RIG, load_rig_file
+from impactd.daemon.service import stream
+from impactd.daemon.store.reader import reading
+from impactd.daemon.store.recorder import Recorder
+from impactd.drivers.simulated import SimulatedSettings, SimulatedSource
+from impactd.models.block import Block
+
+BLOCK, BLOCK_S = 500, 0.01
+
+
+class Clock:
+    now_s = 1000.0
+
+    def monotonic(self):
+        return self.now_s
+
+    time = monotonic
+
+
+@pytest.fixture
+def follow(tmp_path, monkeypatch):
+    """Feeds blocks that each take so many times their own length to process."""
+    clock, recorder = Clock(), Recorder(tmp_path, None)
+    monkeypatch.setattr(stream, "time", clock)
+    recorder.execute("INSERT INTO runs VALUES (1, '', 0, '')")
+
+    def follow(loads, live=True, first=0):
+        source = SimulatedSource(load_rig_file(DEMO_RIG).rig, SimulatedSettings(paced=live))
+        account, skipped, lags_s = stream.StreamAccount(source, recorder), 0, []
+        account.samples, began_s = first, clock.now_s
+        for index, load in enumerate(loads):
+            due_s = began_s + (index + 1) * BLOCK_S
+            clock.now_s = max(clock.now_s, due_s)
+            lags_s.append(clock.now_s - due_s)
+            if account.admit(Block(first + index * BLOCK, np.zeros((BLOCK, 4), np.float32))):
+                clock.now_s += load * BLOCK_S
+            else:
+                skipped += BLOCK
+            account.done()
+        assert recorder.flush(30)
+        return account, skipped, max(lags_s)
+
+    yield follow
+    recorder.close(30)
+
+
+def test_a_live_source_is_never_left_far_behind_and_what_is_skipped_is_counted(follow, tmp_path):
+    account, skipped, worst_lag_s = follow([2] * 2000, first=2**32 - 100 * BLOCK)
+    assert worst_lag_s < stream.MOST_BEHIND_S + 0.1
+    assert account.missed_samples == skipped == pytest.approx(1000 * BLOCK, rel=0.1)
+    assert account.last_gap["cause"] == "overload" and account.last_gap["samples"][0] > 2**32
+    assert account.problems() == ["gap: processing fell behind"]
+    with reading(tmp_path) as reader:
+        assert reader.gaps("0", "9") == (account.gaps, skipped)
+    assert account.gaps == 5
+
+
+def test_a_short_stall_is_made_up_without_a_gap(follow):
+    account, skipped, _ = follow(([150] + [0.1] * 300) * 5)
+    assert (account.gaps, skipped) == (0, 0)
+
+
+def test_a_source_that_waits_for_us_loses_nothing(follow):
+    account, skipped, worst_lag_s = follow([2] * 2000, live=False)
+    assert (account.gaps, skipped) == (0, 0) and worst_lag_s > 10
