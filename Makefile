@@ -27,7 +27,8 @@ types: install
 	cd build/types && ../../$(BIN)/mypy --config-file ../../pyproject.toml -p impactd
 
 demo-model: install
-	$(BIN)/impactd simulate daemon/demo/rig.toml --out build/demo-calibration --grid 5 --heavy 6 --overwrite
+	rm -rf build/demo-calibration
+	$(BIN)/impactd simulate --out build/demo-calibration --grid 5 --heavy 8
 	$(BIN)/impactd train daemon/demo/rig.toml build/demo-calibration --out daemon/demo/model.onnx
 
 bench: install

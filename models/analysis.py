@@ -23,6 +23,7 @@ from .window import Window
 
 # Stretching is worth a flag once it would add this share to the force between immovable edges.
 NONLINEAR_FROM = 0.2
+NO_TIMING = Timing(1e6, 0, 0, 0, 0)
 
 
 @dataclass(slots=True)
@@ -38,15 +39,24 @@ class Analysis:
     quantities: dict[str, Estimate | None] = field(default_factory=dict)
     probabilities: list[float] | None = None
 
+    @classmethod
+    def of_row(cls, arrivals_us: Array, peaks: Array | None) -> "Analysis":
+        unknown = [math.nan] * len(arrivals_us)
+        return cls(arrivals_us.tolist(), unknown if peaks is None else peaks.tolist(), unknown, [])
+
     @property
     def located(self) -> bool:
         return self.answer.position_mm is not None and not self.answer.failed
 
 
 class Analyser:
-    def __init__(self, rig: Rig, timing: Timing, model: Model | None) -> None:
-        self.rig, self.timing, self.model = rig, timing, model
-        self.reader = FeatureReader(rig, timing, model.contents.recipe if model else Recipe())
+    def __init__(
+        self, rig: Rig, timing: Timing | None, model: Model | None, recipe: Recipe | None = None
+    ) -> None:
+        """Rows of a table need no timing. Training gives a recipe before there is a model."""
+        self.rig, self.timing, self.model = rig, timing or NO_TIMING, model
+        recipe = model.contents.recipe if model else recipe or Recipe()
+        self.reader = FeatureReader(rig, self.timing, recipe)
         self.locator = Locator(model) if model else None
 
     def measure(self, window: Window) -> Analysis:
@@ -75,7 +85,7 @@ class Analyser:
             analysis.answer.left_out = motion.unusable
         linear = self.linear_force(analysis) if analysis.located else None
         if linear:
-            self._estimate_force(analysis, linear)
+            self.estimate_force(analysis, linear)
         if analysis.located:
             self._run_small_networks(analysis, None)
         if cell := self.rig.load_cell:
@@ -85,10 +95,7 @@ class Analyser:
 
     def analyse_row(self, arrivals_us: Array, peaks: Array | None) -> Analysis:
         assert self.model
-        unknown = [math.nan] * len(arrivals_us)
-        analysis = Analysis(
-            arrivals_us.tolist(), unknown if peaks is None else peaks.tolist(), unknown, []
-        )
+        analysis = Analysis.of_row(arrivals_us, peaks)
         rows = (arrivals_us[None], None if peaks is None else peaks[None])
         analysis.features = table_features(self.model.contents.recipe, *rows)
         self._locate(analysis)
@@ -128,7 +135,7 @@ class Analyser:
             motion.values, float(motion.noise @ weights / weights.sum()), weights, unknowns
         )
 
-    def _estimate_force(self, analysis: Analysis, linear: LinearForce) -> None:
+    def estimate_force(self, analysis: Analysis, linear: LinearForce) -> None:
         assert self.model and self.model.contents.force and analysis.motion
         model, scale = self.model.contents.force, self.model.contents.misfit
         widen = max((analysis.answer.misfit or 0) * scale.limit / scale.high, 1)
@@ -187,7 +194,7 @@ class Analyser:
         inputs = descriptors[None].astype(np.float32)
         values, classes, history = (out[0] for out in self.model.run(ports, "descriptors", inputs))
         found = {
-            q.name: q.estimate(v) for q, v in zip(networks.columns, values.tolist(), strict=True)
+            q.name: q.estimate(v) for q, v in zip(networks.columns, values.tolist(), strict=False)
         }
         if forces := {name: found.pop(name) for name in FORCE_QUANTITIES if name in found}:
             analysis.force = Force("estimated", forces)

@@ -10,7 +10,7 @@ import numpy as np
 from .arrays import Array
 from .contact import Blow, hertz_stiffness, strike
 from .errors import InputError
-from .plate import SPECIMEN_SIZE, plate_model, specimen_spread
+from .plate import BATCH_SHARE, SPECIMEN_SIZE, plate_model, specimen_spread
 from .rig import Rig
 
 __all__ = ["Bench", "Blow", "Response"]
@@ -83,10 +83,14 @@ class Bench:
         self._step_mm = np.maximum(resolution_um / 1e3, 1e-6)
         self._linearity_mm = linearity_um / 1e3
         self._linearity_phase = random.uniform(0, 2 * math.pi, count)
-        self._mount(self.draw_specimen())
+        self._mount(random.multivariate_normal(np.zeros(SPECIMEN_SIZE), specimen_spread()))
 
-    def draw_specimen(self) -> Array:
-        return self.random.multivariate_normal(np.zeros(SPECIMEN_SIZE), specimen_spread())
+    def next_specimen(self, number: int) -> Self:
+        """Another plate of the same batch, clamped anew."""
+        spread = BATCH_SHARE**2 * specimen_spread()
+        return self.with_specimen(
+            np.random.default_rng(number).multivariate_normal(self.specimen, spread)
+        )
 
     def with_specimen(self, specimen: Array) -> Self:
         """Another plate under the same sensors."""
@@ -95,8 +99,7 @@ class Bench:
         return other
 
     def _mount(self, specimen: Array) -> None:
-        model, plate = self._plate, self._plate.plate
-        modes, kept = model.modes(specimen), slice(BENCH_MODES)
+        modes, kept = self._plate.modes(specimen), slice(BENCH_MODES)
         self.specimen = specimen
         self.modes = replace(
             modes,
@@ -104,13 +107,11 @@ class Bench:
             damping=modes.damping[kept],
             vectors=modes.vectors[:, kept],
         )
-        # Berger's approximation: one uniform tension, from the mean squared slope.
-        held = [edge != "free" for edge in plate.edges]
-        restraint = IN_PLANE_RESTRAINT * (all(held[:2]) + all(held[2:])) / 2
-        volume = (plate.height_mm / 1e3) ** 2 * math.prod(plate.size_mm) / 1e6
-        low_modes = modes.vectors[:, :STRETCHING_MODES]
-        slopes = low_modes.T @ model.ritz.slopes() @ low_modes
-        self.membrane = math.sqrt(6 * restraint * model.rigidity_N_m / volume) * slopes
+        self.membrane = IN_PLANE_RESTRAINT**0.5 * self._plate.membrane(modes, STRETCHING_MODES)
+
+    @property
+    def plate_kg(self) -> float:
+        return self._plate.mass_kg_m2 * math.prod(self._plate.plate.size_mm) / 1e6
 
     @property
     def period_s(self) -> float:
@@ -165,10 +166,9 @@ class Bench:
 
     def random_blow(self, place_mm: Array | None = None, heavy: bool = False) -> Blow:
         """A blow scaled to the plate: a tap, or a drop that bends it by about its thickness."""
-        area, plate = self.rig.area, self._plate.plate
+        area = self.rig.area
         if place_mm is None:
             place_mm = self.random.uniform(area.low_mm, area.high_mm).round(2)
-        plate_kg = self._plate.mass_kg_m2 * math.prod(plate.size_mm) / 1e6
         weights, depths = ((4, 8), (0.8, 1.4)) if heavy else ((0.5, 3), (0.15, 0.4))
-        mass_kg = round(plate_kg * self.random.uniform(*weights), 3)
+        mass_kg = round(self.plate_kg * self.random.uniform(*weights), 3)
         return self.blow_at(place_mm[0], place_mm[1], mass_kg, self.random.uniform(*depths))

@@ -7,7 +7,7 @@ import numpy as np
 from .arrays import Array
 from .motion import SIGNAL_IN_SIGMAS, Motion
 
-ARRIVAL_SHARE_OF_PEAK = 0.08
+ARRIVAL_SHARE_OF_PEAK = 0.01
 ENERGY_SHARE = 0.05
 
 

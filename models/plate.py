@@ -37,6 +37,8 @@ SPECIMEN_SIZE = RIB_SIZE.stop
 EDGE_SPRINGS = {"clamped": (1e6, 100.0), "simply-supported": (1e6, 0.1), "free": (1e-4, 1e-4)}
 SUPPORT_SPRING = 1e5
 TYPICAL_DAMPING = 0.015
+# Specimens of one batch differ from each other by this share of how they differ from the drawing.
+BATCH_SHARE = 0.5
 
 
 @dataclass(frozen=True)
@@ -125,6 +127,18 @@ class PlateModel:
         return Modes(
             self.ritz, natural_rad_s, damping.clip(max=0.5), unmix.T @ vectors, first_rad_s
         )
+
+    def membrane(self, modes: Modes, count: int) -> Array:
+        """G over the first modes: between immovable edges, stretching resists with (q G q) G q.
+
+        This is Berger's approximation: one even tension, from the mean squared slope.
+        """
+        held = [edge != "free" for edge in self.plate.edges]
+        directions = (all(held[:2]) + all(held[2:])) / 2
+        size_m4 = (self.plate.height_mm / 1e3) ** 2 * math.prod(self.plate.size_mm) / 1e6
+        vectors = modes.vectors[:, :count]
+        slopes = vectors.T @ self.ritz.slopes() @ vectors
+        return math.sqrt(6 * directions * self.rigidity_N_m / size_m4) * slopes
 
 
 @lru_cache(maxsize=4)

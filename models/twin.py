@@ -51,16 +51,16 @@ class Twin:
         return self.modes.shapes(self.sensors_mm)
 
     def electronics(self, s: Array) -> Array:
-        """(s, sensors): each sensor's gain and skew."""
-        return np.exp(self.sensors[:, LOG_GAIN] - np.outer(s, self.sensors[:, SKEW_US] / 1e6))
+        """(sensors, s): each sensor's gain and skew."""
+        return np.exp(self.sensors[:, LOG_GAIN, None] - np.outer(self.sensors[:, SKEW_US] / 1e6, s))
 
     def _by_mode(self, s: Array, seen: Array) -> Array:
-        return self.modes.receptance(s)[:, None, :] * seen * self.electronics(s)[:, :, None]
+        return seen[:, None] * self.modes.receptance(s) * self.electronics(s)[:, :, None]
 
     def transfer(self, s: Array, points_mm: Array, order_x: int = 0, order_y: int = 0) -> Array:
-        """(points, s, sensors) in mm per N, or its derivative per mm of position."""
+        """(points, sensors, s) in mm per N, or its derivative per mm of position."""
         struck = self.modes.shapes(points_mm, order_x, order_y) / 1e3 ** (order_x + order_y)
-        dent = self.dent(points_mm, order_x, order_y)[:, None] * self.electronics(s)
+        dent = self.dent(points_mm, order_x, order_y)[:, :, None] * self.electronics(s)
         return _contract(struck, self._by_mode(s, self._seen)) + dent
 
     def dent(self, points_mm: Array, order_x: int = 0, order_y: int = 0) -> Array:
@@ -68,16 +68,29 @@ class Twin:
         struck = local_flexibility(self.plate.plate)[0].at(points_mm, order_x, order_y)
         return struck @ self._dent_at_sensors / 1e3 ** (order_x + order_y)
 
+    def own_dent(self, points_mm: Array) -> Array:
+        """The same, under the blow itself."""
+        fine, missing = local_flexibility(self.plate.plate)
+        struck = fine.at(points_mm)
+        return np.vecdot(struck @ missing, struck) * np.exp(-self.specimen[STIFFNESS])
+
     @cached_property
     def _dent_at_sensors(self) -> Array:
         fine, missing = local_flexibility(self.plate.plate)
         return missing @ fine.at(self.sensors_mm).T * np.exp(-self.specimen[STIFFNESS])
 
     def derivatives(self, s: Array, points_mm: Array, wanted: Array) -> Array:
-        """(points, wanted parameters, s, sensors). The dent is too small to count here."""
+        """(points, wanted parameters, sensors, s). The dent is too small to count here."""
+        return self.at_points(self.changes(s, wanted), points_mm)
+
+    def at_points(self, by_mode: Array, points_mm: Array) -> Array:
+        return _contract(self.modes.shapes(points_mm), by_mode)
+
+    def changes(self, s: Array, wanted: Array) -> Array:
+        """(wanted parameters, sensors, s, modes): the derivatives for a blow in each mode's shape."""
         modes, vectors, step = self.modes, self.modes.vectors, 1e-5
-        by_mode, receptance = self._by_mode(s, self._seen), modes.receptance(s)[:, None, :]
-        fields = by_mode @ vectors.T
+        by_mode, receptance = self._by_mode(s, self._seen), modes.receptance(s)
+        fields = _times(by_mode, vectors.T)
         stiffness, mass = self.plate.matrices(self.specimen)
         changes = np.zeros((len(wanted), *by_mode.shape), complex)
         for change, index in zip(changes, wanted, strict=True):
@@ -85,22 +98,23 @@ class Twin:
                 sensor, what = divmod(index - SPECIMEN_SIZE, 4)
                 if what in (OFFSET_X_MM, OFFSET_Y_MM):
                     slope = modes.shapes(self.sensors_mm, 1 - what, what) / 1e3
-                    change[:, sensor] = self._by_mode(s, slope)[:, sensor]
+                    change[sensor] = self._by_mode(s, slope)[sensor]
                 else:
-                    factor = 1 if what == LOG_GAIN else -s[:, None] / 1e6
-                    change[:, sensor] = factor * by_mode[:, sensor]
+                    change[sensor] = by_mode[sensor] * (
+                        1 if what == LOG_GAIN else -s[:, None] / 1e6
+                    )
                 continue
             nudged = self.specimen.copy()
             nudged[index] += step
             if index in (DAMPING, DAMPING_SLOPE, SHEAR):
-                other = self.plate.modes(nudged).receptance(s)[:, None, :]
+                other = self.plate.modes(nudged).receptance(s)
                 change[:] = by_mode * (other / receptance - 1) / step
             else:
                 new_stiffness, new_mass = self.plate.matrices(nudged)
                 loads = _times(fields, new_stiffness - stiffness)
-                loads += (s * s)[:, None, None] * _times(fields, new_mass - mass)
+                loads += (s * s)[:, None] * _times(fields, new_mass - mass)
                 change[:] = -_times(loads, vectors) * receptance / 1e3 / step
-        return _contract(modes.shapes(points_mm), changes)
+        return changes
 
     @property
     def has_rib(self) -> bool:
@@ -116,8 +130,8 @@ class Twin:
 def _times(values: Array, real_matrix: Array) -> Array:
     flat = values.reshape(-1, values.shape[-1])
     product = flat.real.copy() @ real_matrix + 1j * (flat.imag.copy() @ real_matrix)
-    return product.reshape(*values.shape[:-1], -1)
+    return product.reshape(*values.shape[:-1], real_matrix.shape[1])
 
 
 def _contract(shapes: Array, by_mode: Array) -> Array:
-    return np.moveaxis(_times(by_mode, shapes.T), -1, 0)
+    return np.ascontiguousarray(np.moveaxis(_times(by_mode, shapes.T), -1, 0))

@@ -1,0 +1,1 @@
+"""Makes models. The daemon imports none of this."""

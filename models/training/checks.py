@@ -1,0 +1,50 @@
+"""Refuses calibrations that cannot work, and says why."""
+
+import numpy as np
+
+from ..errors import InputError
+from ..locator import LEAST_SENSORS
+from ..rig import Rig
+from .examples import Example, sites_of
+
+LEAST_SITES_WITH_TWIN, LEAST_SITES = 3, 5
+MOST_EXAMPLES = 50_000
+
+
+def check_sensors(rig: Rig) -> None:
+    if len(rig.sensors) < LEAST_SENSORS:
+        raise InputError(
+            f"locating takes {LEAST_SENSORS} sensors or more; the rig has {len(rig.sensors)}"
+        )
+
+
+def check_labels(rig: Rig, examples: list[Example]) -> None:
+    if len(examples) > MOST_EXAMPLES:
+        raise InputError(f"{len(examples)} blows are more than the limit of {MOST_EXAMPLES}")
+    labels_mm, area = np.array([example.position_mm for example in examples]), rig.area
+    size_mm = area.high_mm - area.low_mm
+    beyond = np.maximum(area.low_mm - labels_mm, labels_mm - area.high_mm) > 0.02 * size_mm
+    if outside := [example for example, off in zip(examples, beyond.any(1), strict=True) if off]:
+        x_mm, y_mm = outside[0].position_mm
+        raise InputError(
+            f"{outside[0].name}: the label ({x_mm:g}, {y_mm:g}) mm is outside the area, x = "
+            f"{list(area.x_mm)} and y = {list(area.y_mm)} mm ({len(outside)} of {len(examples)} "
+            "labels are); check their units and origin, or widen [area]"
+        )
+
+
+def check_layout(rig: Rig, examples: list[Example], least: int) -> None:
+    sites_mm = sites_of(np.array([example.position_mm for example in examples]))[0]
+    if len(sites_mm) < least:
+        raise InputError(
+            f"too few positions: the blows are at {len(sites_mm)}, and it takes {least} or more"
+        )
+    shares = np.ptp(sites_mm, axis=0) / (rig.area.high_mm - rig.area.low_mm)
+    if shares.max() < 1 / 8:
+        raise InputError(
+            f"the labels span only {np.ptp(sites_mm, axis=0).max():g} mm, {100 * shares.max():.2g} % of the area; "
+            "x_mm and y_mm seem to be in other units, such as m, cm or inches"
+        )
+    long_mm, short_mm = np.linalg.svd(sites_mm - sites_mm.mean(0), compute_uv=False)
+    if short_mm < 0.03 * long_mm:
+        raise InputError("the positions are collinear: add blows off the line that they lie on")

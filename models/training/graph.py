@@ -1,0 +1,110 @@
+"""Builds the ONNX file."""
+
+import hashlib
+from dataclasses import dataclass
+from itertools import count
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from ..arrays import Array
+from ..model_file import FORMAT, SEAL_KEY, Contents, Model, contents_codec
+
+# The newest onnx writes an opset that the newest onnxruntime refuses.
+IR_VERSION, OPSET = 8, 17
+
+
+@dataclass
+class Perceptron:
+    """Weights and biases per layer. Scaling of inputs and outputs is folded into them."""
+
+    layers: list[tuple[Array, Array]]
+    activation: str = "Tanh"
+
+    def __call__(self, inputs: Array) -> Array:
+        for weights, biases in self.layers[:-1]:
+            inputs = inputs @ weights + biases
+            inputs = np.tanh(inputs) if self.activation == "Tanh" else np.maximum(inputs, 0)
+        return inputs @ self.layers[-1][0] + self.layers[-1][1]
+
+    def unscaled(self, inputs: "Scaling", outputs: "Scaling") -> "Perceptron":
+        """From one that was trained on scaled values, one that takes and gives plain ones."""
+        layers = list(self.layers)
+        weights, biases = layers[0]
+        layers[0] = (
+            weights / inputs.spread[:, None],
+            biases - (inputs.mean / inputs.spread) @ weights,
+        )
+        weights, biases = layers[-1]
+        layers[-1] = (weights * outputs.spread, biases * outputs.spread + outputs.mean)
+        return Perceptron(layers, self.activation)
+
+
+@dataclass(frozen=True)
+class Scaling:
+    mean: Array
+    spread: Array
+
+    @classmethod
+    def of(cls, values: Array, alike: bool = False) -> "Scaling":
+        """With `alike`, all columns keep their proportions."""
+        spread = np.full(values.shape[1], np.sqrt(values.var(0).mean())) if alike else values.std(0)
+        return cls(values.mean(0), np.where(spread > 1e-9 * np.abs(values).max(0), spread, 1.0))
+
+    def __call__(self, values: Array) -> Array:
+        return (values - self.mean) / self.spread
+
+
+class Graph:
+    def __init__(self) -> None:
+        self._graph, self._numbers = onnx.GraphProto(name="impactd"), count()
+
+    @classmethod
+    def of(cls, model: Model) -> "Graph":
+        graph = cls()
+        graph._graph = onnx.load_from_string(model.data).graph
+        return graph
+
+    def input(self, name: str, width: int) -> str:
+        self._graph.input.append(
+            helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [f"{name}_rows", width])
+        )
+        return name
+
+    def output(self, name: str, value: str, width: int) -> None:
+        self._graph.node.append(helper.make_node("Identity", [value], [name]))
+        self._graph.output.append(
+            helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [None, width])
+        )
+
+    def apply(self, operator: str, *inputs: str | Array, **attributes: object) -> str:
+        names = [item if isinstance(item, str) else self._constant(item) for item in inputs]
+        result = f"value{next(self._numbers)}"
+        self._graph.node.append(helper.make_node(operator, names, [result], **attributes))  # type: ignore[arg-type]
+        return result
+
+    def _constant(self, values: Array) -> str:
+        name = f"weights{next(self._numbers)}"
+        self._graph.initializer.append(
+            numpy_helper.from_array(np.asarray(values, np.float32), name)
+        )
+        return name
+
+    def perceptron(self, value: str, network: Perceptron) -> str:
+        for layer in network.layers[:-1]:
+            value = self.apply(network.activation, self.apply("Gemm", value, *layer))
+        return self.apply("Gemm", value, *network.layers[-1])
+
+    def to_model(self, contents: Contents) -> Model:
+        opsets = [helper.make_opsetid("", OPSET)]
+        proto = helper.make_model(
+            self._graph, ir_version=IR_VERSION, opset_imports=opsets, producer_name="impactd"
+        )
+        text = contents_codec().dump_json(contents).decode()
+        helper.set_model_props(proto, {"impactd.format": str(FORMAT), "impactd.contents": text})
+        body = proto.SerializeToString()
+        # Protocol buffers merge when joined, so this adds one more entry to the metadata.
+        seal = onnx.ModelProto()
+        seal.metadata_props.add(key=SEAL_KEY, value=hashlib.sha256(body).hexdigest())
+        return Model(body + seal.SerializeToString())

@@ -1,0 +1,167 @@
+"""From measured blows to a forward model, its errors at positions left out, and its bounds."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from ..arrays import Array
+from ..bounds import Bounds
+from ..features import Features, Recipe
+from ..feedback import Solution
+from ..forward import Forward
+from ..model_file import MisfitScale
+from ..rig import Rig
+from ..twin import Twin
+from .bounds_fit import Errors, coverage_of, fit_bounds, misfit_scale, noise_trials
+from .examples import error_figures, folds_of, sites_of
+from .twin_fit import TwinFit, TwinFitter
+from .twin_forward import Refinement, plate_grid, twin_forward
+from .validation import CLEARLY_BETTER, Choice, Validation
+from .wave_forward import WaveFitter
+
+
+@dataclass
+class Learned:
+    forward: Forward
+    features: Features
+    labels_mm: Array
+    left_out: Solution
+    """Each blow as located by a model that saw no blow at its position."""
+    notes: list[str] = field(default_factory=list)
+    twin: TwinFit | None = None
+
+    @property
+    def errors_mm(self) -> Array:
+        return np.hypot(*(self.left_out.positions_mm - self.labels_mm).T)
+
+    def suspects(self) -> dict[int, str]:
+        """Records that look mislabelled or faulty, and why."""
+        errors_mm, misfits = self.errors_mm, self.left_out.misfits
+        own_mm = np.sqrt(self.left_out.covariances.trace(axis1=1, axis2=2))
+        usual_mm = np.quantile(errors_mm, 0.7)
+        far = (
+            (errors_mm > 6 * usual_mm)
+            & (errors_mm > 6 * own_mm)
+            & (errors_mm > 0.01 * self.forward.search.span_mm)
+        )
+        fitting = misfits < 3 * np.median(misfits)
+        found = {}
+        if self.forward.signature:
+            faulty = np.flatnonzero(misfits > 12 * max(np.median(misfits), 1))
+            found = dict.fromkeys(faulty.tolist(), "fits no position")
+        for row in np.flatnonzero(far & fitting).tolist():
+            found[row] = (
+                "looks mislabelled: labelled ({:g}, {:g}) mm, found at ({:.1f}, {:.1f}) mm".format(
+                    *self.labels_mm[row], *self.left_out.positions_mm[row]
+                )
+            )
+        return found if len(found) <= max(len(errors_mm) // 4, 1) else {}
+
+    def bounds(
+        self, rig: Rig, random: np.random.Generator, trials: int = 2000
+    ) -> tuple[Bounds, MisfitScale, dict[str, dict[str, float]]]:
+        """Also gives the summary's `validation` and `budget`."""
+        noise = noise_trials(self.forward, rig.area, self.features, random, trials)
+        left_out = Errors(
+            self.labels_mm, self.left_out.positions_mm - self.labels_mm, self.left_out.covariances
+        )
+        scatter_mm = float(np.hypot(*self.twin.scatter_mm)) if self.twin else 0.0
+        growth = 0.5 if rig.has_twin and self.forward.signature else 1.0
+        bounds, budget = fit_bounds(
+            rig.area, noise, left_out, sites_of(self.labels_mm)[0], scatter_mm, growth
+        )
+        figures = {
+            "count": len(self.labels_mm),
+            **error_figures(self.errors_mm),
+            "coverage": coverage_of(bounds, left_out),
+        }
+        scale = misfit_scale(self.left_out.misfits, self.forward.signature is not None)
+        return bounds, scale, {"validation": figures, "budget": budget}
+
+
+def learn_twin(fitter: TwinFitter, fit: TwinFit, recipe: Recipe, most_folds: int = 25) -> Learned:
+    """Leaves positions out by taking their share out of the fit's normal equations."""
+    assert fit.by_site is not None
+    rig, s, features, labels_mm = fitter.rig, fitter.s, fitter.features, fitter.labels_mm
+    landed_mm, nodes_mm = fitter.landed_mm(fit), plate_grid(fit.twin).nodes_mm
+    refinement = Refinement(fit.twin, s, features, landed_mm, labels_mm)
+    shapes = refinement.shapes()
+    refining = any(shape.variance for shape in shapes)
+    plain, refined = [], []
+    for mask in folds_of(labels_mm, most_folds):
+        others = fit.by_site[np.unique(fitter.site[~mask])].sum(0)
+        try:
+            twin = Twin(rig, fit.step(others))
+        except np.linalg.LinAlgError:
+            twin = Twin(rig, fit.centre)
+        plain.append((mask, twin_forward(twin, s, fit.error)))
+        if refining:
+            local = Refinement(twin, s, features.take(~mask), landed_mm[~mask], labels_mm[~mask])
+            refined.append((mask, twin_forward(twin, s, fit.error, local.at(shapes, nodes_mm))))
+    rivals = []
+    for folds in (plain, refined)[: 1 + refining]:
+        validation = Validation(recipe, features, landed_mm, folds)
+        choice = validation.first_choice()
+        rivals.append(
+            Learned(
+                choice.applied_to(folds[0][1]),
+                features,
+                labels_mm,
+                validation.solve(choice),
+                twin=fit,
+            )
+        )
+    errors_mm = [
+        rival.errors_mm.clip(max=np.quantile(rival.errors_mm, 0.95)).mean() for rival in rivals
+    ]
+    refining = refining and errors_mm[1] < CLEARLY_BETTER * errors_mm[0]
+    learned = rivals[int(refining)]
+    assert learned.forward.signature
+    correction = refinement.at(shapes, nodes_mm) if refining else None
+    learned.forward = twin_forward(fit.twin, s, learned.forward.signature.error, correction)
+    if refining:
+        learned.notes.append(
+            f"The refining model lowers the error from {errors_mm[0]:.2f} to {errors_mm[1]:.2f} mm."
+        )
+    if (scatter_mm := float(np.hypot(*fit.scatter_mm))) > 0.1:
+        learned.notes.append(
+            f"The taps seem to lie about {scatter_mm:.1f} mm from their labels in each direction. "
+            "The fit allows for that; the errors below are against the labels, so they include it."
+        )
+    return learned
+
+
+def learn_waves(
+    rig: Rig, recipe: Recipe, features: Features, labels_mm: Array, choice: Choice | None = None
+) -> Learned:
+    fitter = WaveFitter(rig, recipe)
+    forward = fitter.forward(features, labels_mm)
+    folds = [
+        (mask, fitter.forward(features.take(~mask), labels_mm[~mask]))
+        for mask in folds_of(labels_mm)
+    ]
+    validation = Validation(recipe, features, labels_mm, folds)
+    choice = choice or validation.best_choice()
+    weights = dict(zip(recipe.scalars, choice.scalar_weights, strict=True))
+    weights |= {"signature": choice.signature_weight} if forward.signature else {}  # type: ignore[dict-item]
+    notes = [
+        "Weights of the feature groups: "
+        + ", ".join(f"{name} {weight:g}" for name, weight in weights.items())
+        + "."
+    ]
+    if fitter.best_travel and fitter.best_travel.slowness_us_mm > 0:
+        notes.append(
+            f"The arrivals travel at about {1e3 / fitter.best_travel.slowness_us_mm:.0f} m/s."
+        )
+    return Learned(choice.applied_to(forward), features, labels_mm, validation.solve(choice), notes)
+
+
+def learn_from_plausible(
+    recipe: Recipe, forward: Forward, features: Features, places_mm: Array
+) -> Learned:
+    """For a model of the drawing: the blows are simulated, on structures that differ from it."""
+    validation = Validation(recipe, features, places_mm, [(np.ones(len(features), bool), forward)])
+    choice = validation.first_choice()
+    if forward.scalars:
+        choice = replace(choice, noise=forward.scalars.noise)
+    return Learned(choice.applied_to(forward), features, places_mm, validation.solve(choice))

@@ -1,0 +1,253 @@
+"""One small network per quantity, the class network, and the published force-history network."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.optimize import minimize
+
+from ..analysis import Analyser
+from ..arrays import Array
+from ..errors import InputError
+from ..force import FORCE_QUANTITIES, measured_force
+from ..model_file import Model
+from ..quantities import Quantities, Quantity
+from .examples import Measured, folds_of
+from .graph import Graph, Perceptron, Scaling
+from .levenberg import train_small
+
+LEAST_EXAMPLES = 12
+HIDDEN = 6
+DECAYS = (0.003, 0.1)
+HISTORY_POINTS, HISTORY_SHAPES, HISTORY_HIDDEN = 120, 12, 16
+# A network must remove this much of the error that the plain mean has.
+USEFUL_BELOW = 0.8
+
+
+def add_small_networks(
+    graph: Graph, model: Model, measured: Measured, positions_mm: Array, random: np.random.Generator
+) -> tuple[Quantities | None, dict[str, dict[str, float]]]:
+    """Adds the graph's `descriptors` side. Also gives each network's error at positions left out."""
+    contents, verdict = model.contents, model.rig.verdict
+    analyser = Analyser(model.rig, contents.timing, model)
+    columns, histories = _targets(analyser, measured)
+    wants_classes = verdict is not None and verdict.by == "class"
+    if not (columns or wants_classes):
+        return None, {}
+    inputs = np.array(list(_descriptors(analyser, measured, positions_mm)))
+    usable, labels_mm = np.isfinite(inputs).all(1), measured.labels_mm
+    port = graph.input("descriptors", inputs.shape[1])
+    nothing = graph.apply("MatMul", port, np.zeros((inputs.shape[1], 1)))
+    told, untold, outputs, figures = [], [], [], {}
+    for name, values in columns.items():
+        rows = usable & np.isfinite(values)
+        fitted = _fit_quantity(
+            name, inputs[rows], values[rows], labels_mm[rows], contents.method == "paper", random
+        )
+        if fitted is None:
+            untold.append(name)
+            figures[name] = {}
+            continue
+        told.append(fitted[0])
+        outputs.append(graph.perceptron(port, fitted[1]))
+        figures[name] = fitted[2]
+    graph.output("quantities", graph.apply("Concat", *outputs, nothing, axis=1), len(outputs) + 1)
+
+    classes, probabilities = (), nothing
+    if verdict and wants_classes:
+        classes = verdict.classes
+        index = _class_indices(classes, measured)
+        rows = usable & (index >= 0)
+        network, figures["class"] = _fit_classes(
+            inputs[rows], index[rows], labels_mm[rows], len(classes), random
+        )
+        probabilities = graph.apply("Softmax", graph.perceptron(port, network), axis=1)
+    graph.output("classes", probabilities, len(classes) or 1)
+
+    # Networks say nothing about blows far unlike those that they were trained on.
+    low, high = inputs[usable].min(0), inputs[usable].max(0)
+    margin = (high - low) * (np.inf if contents.method == "paper" else 0.3) + 1e-6
+    networks = Quantities(tuple(told), tuple(untold), classes, low - margin, high + margin)
+    history = nothing
+    if contents.method == "paper" and len(histories) >= LEAST_EXAMPLES:
+        networks, network = _fit_history(networks, inputs, histories, random)
+        history = graph.perceptron(port, network)
+    graph.output("force_history", history, HISTORY_POINTS if networks.history_ms else 1)
+    return networks, figures
+
+
+def _descriptors(analyser: Analyser, measured: Measured, positions_mm: Array) -> Iterator[Array]:
+    for example, analysis, (x_mm, y_mm) in zip(
+        measured.examples, measured.analyses, positions_mm, strict=True
+    ):
+        analysis.answer.position_mm = (x_mm, y_mm)
+        if linear := analyser.linear_force(analysis):
+            analyser.estimate_force(analysis, linear)
+        yield analyser.descriptors(analysis, example.peaks)
+
+
+def _targets(
+    analyser: Analyser, measured: Measured
+) -> tuple[dict[str, Array], dict[int, tuple[Array, Array]]]:
+    """Each quantity's values, and the measured force histories over ms from the first arrival."""
+    assert analyser.model
+    rows, histories, rate_hz = [], {}, analyser.timing.sample_rate_hz
+    for index, (example, analysis) in enumerate(
+        zip(measured.examples, measured.analyses, strict=True)
+    ):
+        row = {
+            name: v for name, v in example.numbers.items() if name not in ("mass_kg", "speed_m_s")
+        }
+        row["energy_J"] = example.energy_J
+        if example.force_N is not None and analysis.motion:
+            force = measured_force(example.force_N, analysis.motion.start, rate_hz, 0)
+            if force and force.force_N is not None:
+                row |= {name: estimate[0] for name, estimate in force.estimates.items()}
+                times_ms = np.arange(len(force.force_N)) / rate_hz * 1e3
+                histories[index] = (
+                    times_ms - np.fmin.reduce(analysis.arrivals_us) / 1e3,
+                    force.force_N,
+                )
+        rows.append(row)
+    names = dict.fromkeys(
+        name for row in rows for name, value in row.items() if math.isfinite(value)
+    )
+    wanted = [
+        name for name in names if not (analyser.model.contents.force and name in FORCE_QUANTITIES)
+    ]
+    return {name: np.array([row.get(name, np.nan) for row in rows]) for name in wanted}, histories
+
+
+def _fit_quantity(
+    name: str,
+    inputs: Array,
+    values: Array,
+    labels_mm: Array,
+    plain: bool,
+    random: np.random.Generator,
+) -> tuple[Quantity, Perceptron, dict[str, float]] | None:
+    if len(values) < LEAST_EXAMPLES or not np.ptp(values):
+        return None
+    logarithmic = bool((values > 0).all()) and not plain
+    targets = (np.log(values) if logarithmic else values)[:, None]
+    left_out = np.zeros((len(DECAYS), len(targets)))
+    for mask in folds_of(labels_mm, 5):
+        if mask.all():
+            return None
+        for row, decay in zip(left_out, DECAYS, strict=True):
+            row[mask] = train_small(inputs[~mask], targets[~mask], HIDDEN, decay, random)(
+                inputs[mask]
+            )[:, 0]
+    misses = np.abs(left_out - targets.T)
+    best = int(misses.mean(1).argmin())
+    if misses[best].mean() > USEFUL_BELOW * np.abs(targets - targets.mean()).mean():
+        return None
+    half_width = float(np.quantile(misses[best], 0.96)) * (1.05 + 4 / len(values))
+    errors = np.abs((np.exp(left_out[best]) if logarithmic else left_out[best]) - values)
+    figures = {
+        "mean_error": float(errors.mean()),
+        "mean_error_percent": float(100 * errors.mean() / np.abs(values).mean()),
+    }
+    return (
+        Quantity(name, logarithmic, half_width),
+        train_small(inputs, targets, HIDDEN, DECAYS[best], random),
+        figures,
+    )
+
+
+def _fit_history(
+    networks: Quantities,
+    inputs: Array,
+    histories: dict[int, tuple[Array, Array]],
+    random: np.random.Generator,
+) -> tuple[Quantities, Perceptron]:
+    """Trained on the histories' main shapes, which the last layer turns back into samples."""
+    longest_ms = max(
+        float(times_ms[np.flatnonzero(force_N)[-1]]) for times_ms, force_N in histories.values()
+    )
+    networks = Quantities(
+        networks.columns,
+        networks.untold,
+        networks.classes,
+        networks.lowest,
+        networks.highest,
+        longest_ms,
+    )
+    knots_ms = networks.history_times_ms(HISTORY_POINTS)
+    samples = np.array(
+        [np.interp(knots_ms, *history, left=0, right=0) for history in histories.values()]
+    )
+    shapes = np.linalg.svd(samples, full_matrices=False)[2][:HISTORY_SHAPES]
+    network = train_small(
+        inputs[list(histories)], samples @ shapes.T, HISTORY_HIDDEN, DECAYS[1], random
+    )
+    weights, biases = network.layers[-1]
+    return networks, Perceptron([network.layers[0], (weights @ shapes, biases @ shapes)])
+
+
+def _class_indices(classes: tuple[str, ...], measured: Measured) -> Array:
+    names, indices = [name.lower() for name in classes], []
+    for example in measured.examples:
+        label = (example.label or "").strip().lower()
+        if label and label not in names:
+            raise InputError(
+                f"{example.name}: the class {example.label!r} is not one of {', '.join(classes)}"
+            )
+        indices.append(names.index(label) if label else -1)
+    if sum(index >= 0 for index in indices) < LEAST_EXAMPLES:
+        raise InputError(
+            f'verdict.by = "class" needs a class column with at least {LEAST_EXAMPLES} entries'
+        )
+    return np.array(indices)
+
+
+def _softmax(scores: Array) -> Array:
+    shares = np.exp(scores - scores.max(1, keepdims=True))
+    return shares / shares.sum(1, keepdims=True)
+
+
+def _train_classes(
+    inputs: Array, index: Array, count: int, random: np.random.Generator
+) -> Perceptron:
+    """Cross-entropy, by L-BFGS. A sigmoid is (1 + tanh(x / 2)) / 2, so it is stored as tanh."""
+    scaling, wanted = Scaling.of(inputs), np.eye(count)[index]
+    seen = np.column_stack([scaling(inputs), np.ones(len(inputs))])
+    first = seen.shape[1] * HIDDEN
+
+    def loss(flat: Array) -> tuple[float, Array]:
+        inner, outer = flat[:first].reshape(-1, HIDDEN), flat[first:].reshape(-1, count)
+        active = np.tanh(seen @ inner)
+        shares = _softmax(active @ outer[:-1] + outer[-1])
+        miss = shares - wanted
+        slopes = np.r_[
+            (seen.T @ (miss @ outer[:-1].T * (1 - active**2))).ravel(),
+            (active.T @ miss).ravel(),
+            miss.sum(0),
+        ]
+        return float(
+            -np.log(shares[wanted > 0] + 1e-300).sum() + 0.05 * flat @ flat
+        ), slopes + 0.1 * flat
+
+    start = random.normal(0, 0.3, first + (HIDDEN + 1) * count)
+    flat = minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 200}).x
+    inner, outer = flat[:first].reshape(-1, HIDDEN), flat[first:].reshape(-1, count)
+    network = Perceptron([(inner[:-1], inner[-1]), (outer[:-1], outer[-1])])
+    return network.unscaled(scaling, Scaling(np.zeros(count), np.ones(count)))
+
+
+def _fit_classes(
+    inputs: Array, index: Array, labels_mm: Array, count: int, random: np.random.Generator
+) -> tuple[Perceptron, dict[str, float]]:
+    """Its confidence is scaled to what it earned at positions left out."""
+    scores, rows = np.zeros((len(index), count)), np.arange(len(index))
+    for mask in folds_of(labels_mm, 5):
+        scores[mask] = _train_classes(inputs[~mask], index[~mask], count, random)(inputs[mask])
+    factors = np.geomspace(0.02, 2, 40)
+    factor = factors[
+        np.argmax([np.log(_softmax(f * scores)[rows, index] + 1e-300).sum() for f in factors])
+    ]
+    hidden, (weights, biases) = _train_classes(inputs, index, count, random).layers
+    wrong_percent = float(100 * (scores.argmax(1) != index).mean())
+    return Perceptron([hidden, (factor * weights, factor * biases)]), {
+        "wrong_percent": wrong_percent
+    }

@@ -1,0 +1,150 @@
+"""Errors at positions left out in turn, and the weights that make them least."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+
+from ..arrays import Array
+from ..features import Features, Recipe
+from ..feedback import Feedback, Solution
+from ..forward import Forward, PickNoise, ScalarMap
+from .signature_error import learn_error
+from .travel_time import centred, robust_scale
+
+MOST_TUNING_EVENTS = 500
+# A rival must be this much better, so that chance does not pick it.
+CLEARLY_BETTER = 0.99
+
+
+@dataclass(frozen=True)
+class Choice:
+    """How far to trust each group of features."""
+
+    error: Array | None
+    signature_weight: float
+    noise: PickNoise | None = None
+    scalar_weights: tuple[float, ...] = ()
+    temperature: float = 0.0
+
+    def applied_to(self, forward: Forward) -> Forward:
+        signature, scalars = forward.signature, forward.scalars
+        if signature and self.error is not None:
+            signature = replace(signature, error=self.error, weight=self.signature_weight)
+        if scalars and self.noise:
+            scalars = ScalarMap(scalars.expected, self.noise, np.array(self.scalar_weights))
+        signature = signature if self.signature_weight else None
+        return Forward(
+            signature,
+            scalars if any(self.scalar_weights) else None,
+            forward.search,
+            self.temperature,
+        )
+
+
+class Validation:
+    def __init__(
+        self,
+        recipe: Recipe,
+        features: Features,
+        places_mm: Array,
+        folds: list[tuple[Array, Forward]],
+    ) -> None:
+        """Each fold is a mask of records, and a forward model that was made without them."""
+        self.recipe, self.features, self.places_mm, self.folds = recipe, features, places_mm, folds
+
+    def _predicted(self, group: int) -> Array:
+        parts = [
+            forward.groups[group][1].values(self.places_mm[mask]) for mask, forward in self.folds
+        ]
+        order = np.concatenate([np.flatnonzero(mask) for mask, _ in self.folds])
+        return np.concatenate(parts)[np.argsort(order)]
+
+    def solve(self, choice: Choice, stride: int = 1) -> Solution:
+        parts, order = [], []
+        for mask, forward in self.folds:
+            order.append(rows := np.flatnonzero(mask)[::stride])
+            feedback, features = Feedback(choice.applied_to(forward)), self.features.take(rows)
+            parts.append(feedback.average(features, feedback.search(features)[0]))
+        joined = (
+            np.concatenate([getattr(part, f.name) for part in parts]) for f in fields(Solution)
+        )
+        return Solution(*joined).take(np.argsort(np.concatenate(order)))
+
+    def mean_error_mm(self, choice: Choice) -> float:
+        stride = len(self.features) // MOST_TUNING_EVENTS + 1
+        rows = np.sort(np.concatenate([np.flatnonzero(mask)[::stride] for mask, _ in self.folds]))
+        errors_mm = np.hypot(*(self.solve(choice, stride).positions_mm - self.places_mm[rows]).T)
+        # The few worst may be mislabelled, and should not decide.
+        return float(errors_mm.clip(max=np.quantile(errors_mm, 0.98)).mean())
+
+    def first_choice(self) -> Choice:
+        s, error = self.recipe.s_rad_s, None
+        if s is not None:
+            error = learn_error(s, self.features, self._predicted(0))
+        if self.features.scalars is None:
+            return Choice(error, 1.0)
+        groups = len(self.recipe.scalars)
+        return Choice(error, float(s is not None), self._pick_noise(0, 1), (1.0,) * groups)
+
+    def _pick_noise(self, lateness: float, skew: float) -> PickNoise:
+        scalars = self.features.scalars
+        assert scalars is not None
+        timed = np.array([name != "peak" for name in self.recipe.scalars])
+        since = scalars - np.fmin.reduce(scalars, axis=2, keepdims=True)
+        growth = timed * lateness / (np.nan_to_num(since).mean((0, 2)) + 1e-9)
+        misses = centred(scalars - self._predicted(-1)) / (1 + growth[:, None] * since)
+        scales = np.ones(scalars.shape[1:])
+        for group, values in enumerate(misses.transpose(1, 2, 0)):
+            if np.isfinite(values).any():
+                # The median pick misses by nothing, which flatters few sensors most.
+                common = robust_scale(values) * len(values) / (len(values) - 1.5)
+                own = [robust_scale(row) if np.isfinite(row).any() else common for row in values]
+                scales[group] = common * (np.array(own) / np.median(own)).clip(0.5, 4) ** 0.5
+        return PickNoise(scales, growth, np.where(timed, skew, 1.0))
+
+    def best_choice(self) -> Choice:
+        """Starts from the group that does best alone, then changes one thing at a time."""
+        choice = self.first_choice()
+        if not choice.scalar_weights:
+            return choice
+        groups = len(choice.scalar_weights)
+        alone = [
+            replace(choice, signature_weight=0, scalar_weights=tuple(row)) for row in np.eye(groups)
+        ]
+        if choice.signature_weight:
+            alone.append(replace(choice, scalar_weights=(0.0,) * groups))
+        errors_mm = [self.mean_error_mm(rival) for rival in alone]
+        least_mm, choice = min(errors_mm), alone[int(np.argmin(errors_mm))]
+        hopeful = [error_mm < 8 * least_mm for error_mm in errors_mm]
+        for change in (self._temperatures, self._scatters, self._weights, self._temperatures):
+            for rival in change(choice, hopeful):
+                if (error_mm := self.mean_error_mm(rival)) < CLEARLY_BETTER * least_mm:
+                    least_mm, choice = error_mm, rival
+        return choice
+
+    def _temperatures(self, choice: Choice, hopeful: list[bool]) -> Iterator[Choice]:
+        for temperature in () if choice.signature_weight else (1.0, 2.0, 3.0):
+            if temperature != choice.temperature:
+                yield replace(choice, temperature=temperature)
+
+    def _scatters(self, choice: Choice, hopeful: list[bool]) -> Iterator[Choice]:
+        if any(choice.scalar_weights):
+            for lateness, skew in ((1, 1), (0, 1.5), (1, 1.5), (3, 1.25)):
+                yield replace(choice, noise=self._pick_noise(lateness, skew))
+
+    def _weights(self, choice: Choice, hopeful: list[bool]) -> Iterator[Choice]:
+        """All other groups that are of some use alone join in, weakly or strongly."""
+        used = [*choice.scalar_weights, choice.signature_weight]
+        joining = [group for group, fair in enumerate(hopeful) if fair and not used[group]]
+        subsets = [[group] for group in joining] + [joining] * (len(joining) > 1)
+        for subset in subsets:
+            for weight in (0.1, 1.0, 5.0) if choice.signature_weight else (0.1, 0.5):
+                weights = [weight if group in subset else old for group, old in enumerate(used)]
+                temperature = 0.0 if weights[-1] else choice.temperature
+                yield replace(
+                    choice,
+                    scalar_weights=tuple(weights[:-1]),
+                    signature_weight=weights[-1],
+                    temperature=temperature,
+                )
