@@ -127,12 +127,16 @@ def _find_time(path: Path, file: RecordFile, taken: set[int]) -> Pick | None:
     unit = plain(first.unit) or plain(first.heading).rpartition(" ")[2]
     if unit in SECONDS:
         return Pick(0, SECONDS[unit])
-    if not first.heading and first.rate_hz is None:
-        # No signal rises in every sample. Whole numbers would be a row count.
-        values = next(file.chunks([0]), np.empty((0, 1)))[:, 0].astype(float)
-        if len(values) > 2 and (np.diff(values) > 0).all() and (values % 1).any():
-            return Pick(0, 1.0)
-    return None
+    return Pick(0, 1.0) if first.rate_hz is None and _first_column_is_time(file) else None
+
+
+def _first_column_is_time(file: RecordFile) -> bool:
+    """No signal rises in every sample. Whole numbers would be a count of the rows."""
+    try:
+        values = next(file.chunks([0]))[:, 0].astype(float)
+    except (InputError, StopIteration):
+        return False
+    return bool(len(values) > 2 and (np.diff(values) > 0).all() and (values % 1).any())
 
 
 def _sensor_scale(path: Path, sensor: Sensor, unit: str) -> float:

@@ -36,6 +36,7 @@ def plain(heading: str) -> str:
     return " ".join(re.findall(r"(?:[^\W_]|\ufffd)+", folded))
 
 
+@lru_cache(maxsize=4096)
 def unit_after(name: str, heading: str) -> str | None:
     """What follows the name in a heading, or None if the heading is another's."""
     name, heading = plain(name), plain(heading)

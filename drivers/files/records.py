@@ -35,7 +35,6 @@ def open_record(
     `assumed_rate_hz` is for a file that states no rate. With `with_force`, the file's force
     column, if any, becomes a last channel even where the rig has no load cell.
     """
-    path = Path(path)
     return Recording(path, _open_file(path, rig), rig, rate_hz, assumed_rate_hz, with_force)
 
 
@@ -80,8 +79,6 @@ class Recording:
         self.path, self._file = path, file
         sensors, force, self._time = map_channels(path, file, rig, with_force)
         picks = [*sensors, force] if force else sensors
-        self.has_force = force is not None
-        self._width = max(len(picks), len(rig.channels))
         self._scales = np.array([pick.scale for pick in picks])
         self._indices = [pick.column for pick in ([*picks, self._time] if self._time else picks)]
 
@@ -90,6 +87,9 @@ class Recording:
         if first is None:
             raise InputError(f"{path}: no samples")
         self._unread: Iterator[Array] | None = chain([first], chunks)
+        self.has_force = bool(force and not np.isnan(first[:, len(sensors)]).all())
+        self._width = len(sensors) + bool(self.has_force or rig.load_cell)
+        self._scales = self._scales[: self._width]
         likely_hz = [hz for hz in (rate_hz, assumed_rate_hz) if hz]
         if self._time:
             self.file_rate_hz = time_column.measure_rate_hz(path, self._times_s(first), likely_hz)
@@ -176,7 +176,7 @@ def write_record(
     if force_N is not None:
         headings.append(f"{rig.load_cell.name if rig.load_cell else 'force'}_N")
         columns.append(force_N)
-    with Path(path).open("w", encoding="utf-8", newline="") as file:
+    with path.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file, lineterminator="\n").writerow(["time_s", *headings])
         formats = ["%.12g"] + ["%.7g"] * len(headings)
         np.savetxt(file, np.column_stack(columns), fmt=formats, delimiter=",")

@@ -13,9 +13,10 @@ from ...models.arrays import Array
 from ...models.errors import InputError
 from ...models.rig import Rig, Sensor
 from . import delimited
-from .headings import MILLIMETRES, SECONDS, plain, unit_after
+from .headings import MILLIMETRES, SECONDS, UNITS, plain, unit_after
 
 LABELS_FILE = "labels.csv"
+_TABLE_HEAD_CHARACTERS = 8000
 _MICROSECONDS = {unit: seconds / 1e-6 for unit, seconds in SECONDS.items()}
 _KNOWN_NUMBERS = {
     "mass_kg": ("mass", {"kg": 1.0, "g": 1e-3}),
@@ -48,13 +49,13 @@ class Labels:
 
 
 def is_table(path: Path) -> bool:
-    with delimited.open_text(Path(path)) as file:
-        head = file.read(delimited.HEAD_CHARACTERS).lower()
+    with delimited.open_text(path) as file:
+        head = file.read(_TABLE_HEAD_CHARACTERS).lower()
     return "arrival" in head and _ARRIVAL_HEADING.search(head) is not None
 
 
 def read_table(path: Path, rig: Rig) -> Table:
-    sheet = _Sheet(Path(path), "<sensor>_arrival_us", lambda heading: " arrival " in heading)
+    sheet = _Sheet(path, "<sensor>_arrival_us", lambda heading: " arrival " in heading)
 
     def per_sensor(suffix: str, take: Callable[[str], Array | None]) -> Array | None:
         def column(sensor: Sensor) -> Array | None:
@@ -78,7 +79,7 @@ def read_table(path: Path, rig: Rig) -> Table:
 
 
 def read_labels(folder: Path) -> Labels:
-    path = Path(folder) / LABELS_FILE
+    path = folder / LABELS_FILE
     if not path.is_file():
         raise InputError(f"{folder}: a data set needs a {LABELS_FILE} with file, x_mm and y_mm")
     sheet = _Sheet(path, "file", lambda heading: heading == "file")
@@ -99,10 +100,14 @@ def read_labels(folder: Path) -> Labels:
 
 def write_labels(folder: Path, rows: list[dict[str, Any]]) -> None:
     headings = dict.fromkeys(key for row in rows for key in row) or ("file", "x_mm", "y_mm")
-    with (Path(folder) / LABELS_FILE).open("w", encoding="utf-8", newline="") as file:
+    with (folder / LABELS_FILE).open("w", encoding="utf-8", newline="") as file:
         writer = csv.DictWriter(file, list(headings), lineterminator="\n")
         writer.writeheader()
         writer.writerows(rows)
+
+
+def _is_row_of_units(cells: list[str]) -> bool:
+    return any(plain(cell) in UNITS for cell in cells) and not any(map(delimited.is_number, cells))
 
 
 class _Sheet:
@@ -126,6 +131,12 @@ class _Sheet:
         self._rows = list(
             delimited.split_rows(path, lines[header.line :], delimiter, header.line + 1)
         )
+        if self._rows and _is_row_of_units(self._rows[0].cells):
+            units = self._rows.pop(0)
+            for index, heading in enumerate(header.cells):
+                unit = plain(units.cell(index))
+                if unit in UNITS and not plain(heading).endswith(f" {unit}"):
+                    header.cells[index] += f"_{unit}"
         if not self._rows:
             raise InputError(f"{path}: no rows under the header")
         for row in self._rows:

@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +17,9 @@ from .record_file import CHUNK_ROWS, Column, RecordFile, optional_library, refus
 class TdmsRecord(RecordFile):
     def __init__(self, path: Path) -> None:
         self._path = path
-        nptdms = optional_library("nptdms", path)
-        nptdms.log.log_manager.set_level(logging.ERROR)  # Truncation is reported here instead.
-        self._open = nptdms.TdmsFile.open
-        with refusing_damage(path, "TDMS"), self._open(path) as file:
+        self._library = optional_library("nptdms", path)
+        self._is_cut_off = False
+        with self._open() as file:
             channels = _analog_channels(file)
         if not channels:
             raise InputError(f"{path}: holds no analog time record, only digital lines or text")
@@ -34,7 +34,7 @@ class TdmsRecord(RecordFile):
         ]
 
     def chunks(self, indices: list[int]) -> Iterator[Array]:
-        with refusing_damage(self._path, "TDMS"), self._open(self._path) as file:
+        with self._open() as file:
             analog = _analog_channels(file)
             channels = [analog[index] for index in indices]
             rows = min(map(len, channels))
@@ -46,9 +46,30 @@ class TdmsRecord(RecordFile):
                 for start in range(0, count, CHUNK_ROWS):
                     self.fraction_read = min(first + start + CHUNK_ROWS, rows) / rows
                     yield values[start : start + CHUNK_ROWS]
-            if file.file_status.incomplete_final_segment or rows < max(map(len, channels)):
+            if self._is_cut_off or rows < max(map(len, channels)):
                 shortest = min(channels, key=len).name
                 raise InputError(f"{self._path}: cut off: {shortest} ends after {rows} samples")
+
+    @contextmanager
+    def _open(self) -> Iterator[Any]:
+        """npTDMS mentions a cut in a segment's header only in its log."""
+
+        def note_cut(record: logging.LogRecord) -> bool:
+            is_cut = record.getMessage().startswith("Last segment")
+            self._is_cut_off |= is_cut
+            return not is_cut
+
+        log = logging.getLogger("nptdms.reader")
+        log.addFilter(note_cut)
+        try:
+            with (
+                refusing_damage(self._path, "TDMS"),
+                self._library.TdmsFile.open(self._path) as file,
+            ):
+                self._is_cut_off |= file.file_status.incomplete_final_segment
+                yield file
+        finally:
+            log.removeFilter(note_cut)
 
 
 def _analog_channels(file: Any) -> list[Any]:

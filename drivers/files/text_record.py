@@ -2,10 +2,12 @@
 
 import io
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from pydantic_core import from_json
 
 from ...models.arrays import Array
 from ...models.errors import InputError
@@ -14,7 +16,7 @@ from .delimited import Row, is_number, split_rows
 from .headings import UNITS, plain, stated_rate_hz, unit_after
 from .record_file import Column, RecordFile
 
-CHUNK_CHARACTERS = 1 << 20
+CHUNK_CHARACTERS = 1 << 17
 
 
 class TextRecord(RecordFile):
@@ -22,7 +24,7 @@ class TextRecord(RecordFile):
         """The names that are sought tell the header from a preamble."""
         self._path = path
         with delimited.open_text(path) as file:
-            head = file.read(delimited.HEAD_CHARACTERS)
+            self._head = head = file.read(delimited.HEAD_CHARACTERS)
         if "\0" in head:
             raise InputError(f"{path}: not text, and not named .wav, .tdms, .uff, .mat or .npy")
         self._delimiter, first = _first_numbers(path, head)
@@ -32,7 +34,7 @@ class TextRecord(RecordFile):
         below = [row for row in above if header and row.line > header.line]
         units = next(filter(_holds_units, below), Row(0, []))
         # A first row with a bad cell is still data, and must be reported as such.
-        damaged = (row for row in below if row is not units and _mostly_numbers(row.cells))
+        damaged = (row for row in below if row is not units and _may_be_samples(row.cells))
         self._first_line = next(damaged, first).line
 
         settings = [(row.cells[0], row.cell(1)) for row in above]
@@ -51,42 +53,61 @@ class TextRecord(RecordFile):
         self.columns = [Column(name, units.cell(i), rate_hz) for i, name in enumerate(headings)]
 
     def chunks(self, indices: list[int]) -> Iterator[Array]:
+        line = self._first_line
+        for text in self._texts():
+            values = self._parse_plain(text)
+            if values is not None and max(indices) < values.shape[1] <= len(self.columns):
+                line += len(values)
+                yield values.take(indices, axis=1)
+                continue
+            values = self._parse_by_cell(text, line, indices)
+            line += text.count("\n")
+            if len(values):
+                yield values
+
+    def _texts(self) -> Iterator[str]:
+        """The lines of samples, many at a time."""
+        if len(self._head) < delimited.HEAD_CHARACTERS:
+            self.fraction_read = 1.0
+            yield self._head.split("\n", self._first_line - 1)[-1]
+            return
         size = self._path.stat().st_size
         with delimited.open_text(self._path) as file:
             for _ in range(self._first_line - 1):
                 file.readline()
-            line = self._first_line
             while text := file.read(CHUNK_CHARACTERS) + file.readline(CHUNK_CHARACTERS):
                 self.fraction_read = os.lseek(file.fileno(), 0, os.SEEK_CUR) / size
-                values = self._parse_clean(text, indices)
-                if values is None:
-                    values = self._parse_by_cell(text, line, indices)
-                if len(values):
-                    yield values
-                line += text.count("\n")
+                yield text
 
-    def _parse_clean(self, text: str, indices: list[int]) -> Array | None:
-        """NumPy's fast parser. None if the text needs a closer look."""
+    def _parse_plain(self, text: str) -> Array | None:
+        """A row for each line, if all cells are plain numbers.
+
+        They are read as one JSON list, which takes a third of the time of `np.loadtxt`.
+        """
         delimiter = self._delimiter
-        if delimiter != "," and "." not in text:
+        if delimiter != ",":
+            if "," in text and "." in text:
+                return None
             text = text.replace(",", ".")
-        lines = text.rstrip("\n").split("\n")
-        if not lines[0].strip() or any(lines[0].split(delimiter)[len(self.columns) :]):
-            return None
+            if delimiter == " ":
+                text = "\n".join(",".join(line.split()) for line in text.split("\n"))
+            text = text.replace(delimiter, ",")
+        text = text.removesuffix("\n") + "\n"
+        if text.endswith(",\n"):
+            text = text.replace(",\n", "\n")
+        width = text.count(",", 0, text.index("\n")) + 1
+        text = text.replace("nan", "NaN") if "n" in text else text
+        # An infinity stands for each line end, to show that all rows are of one width.
+        text = "," + text.replace("\n", ",Infinity,")
+        text = text.replace(",+", ",") if "+" in text else text
         try:
-            values = np.loadtxt(
-                lines,
-                delimiter=delimiter.strip(" ") or None,
-                usecols=indices,
-                comments=None,
-                quotechar='"',
-                ndmin=2,
-            )
-        except ValueError:
+            cells = from_json(f"[{text[1:-1]}]")
+            values = np.fromiter(cells, float, len(cells)).reshape(-1, width + 1)
+        except (ValueError, TypeError, OverflowError):
             return None
-        # Given `usecols`, NumPy overlooks rows with too many or too few fields.
-        is_even = text.count(delimiter) == len(values) * lines[0].count(delimiter)
-        return values if is_even else None
+        line_ends = np.isinf(values)
+        is_even = np.count_nonzero(line_ends) == np.count_nonzero(line_ends[:, -1]) == len(values)
+        return values[:, :-1] if is_even else None
 
     def _parse_by_cell(self, text: str, line: int, indices: list[int]) -> Array:
         path = self._path
@@ -114,20 +135,19 @@ def _first_numbers(path: Path, head: str) -> tuple[str, Row]:
 
     A preamble can be mostly numbers too (`Scale,0.5,0.5`), but its rows start with a word.
     """
-    after_a_word = None
-    for number, line in enumerate(io.StringIO(head), start=1):
+    doubtful = None
+    for number, match in enumerate(re.finditer(r".*\n?", head), start=1):
+        line = match[0]
         for delimiter in (*delimited.DELIMITERS, " "):
-            if delimiter not in line:
-                continue
-            for row in split_rows(path, [line], delimiter, number):
-                if _mostly_numbers(row.cells):
-                    if is_number(row.cells[0]):
-                        return delimiter, row
-                    after_a_word = after_a_word or (delimiter, row)
-    if after_a_word is None:
-        cause = "no rows of plain numbers near its start" if head.strip() else "the file is empty"
+            for row in split_rows(path, [line], delimiter, number) if delimiter in line else ():
+                if is_number(row.cells[0]) and _mostly_numbers(row.cells):
+                    return delimiter, row
+                if doubtful is None and _may_be_samples(row.cells):
+                    doubtful = delimiter, row
+    if doubtful is None:
+        cause = "no rows of numbers near its start" if head.strip() else "the file is empty"
         raise InputError(f"{path}: no samples: {cause}")
-    return after_a_word
+    return doubtful
 
 
 def _header(above: list[Row], names: list[str], first: Row) -> Row | None:
@@ -149,6 +169,10 @@ def _filled_width(row: Row) -> int:
 
 def _holds_units(row: Row) -> bool:
     return any(plain(cell) in UNITS for cell in row.cells)
+
+
+def _may_be_samples(cells: list[str]) -> bool:
+    return len(cells) > 1 and is_number(cells[0]) or _mostly_numbers(cells)
 
 
 def _mostly_numbers(cells: list[str]) -> bool:
