@@ -11,6 +11,7 @@ FLAG_MEANINGS = {
     "outside_area": "it lies outside the calibrated area",
     "ambiguous": "another position fits the signals about as well",
     "too_few_sensors": "too few sensors gave a usable signal",
+    "force_unresolved": "the signals do not determine the force",
     "unaligned": "a sensor's timing is unknown since it reconnected",
 }
 

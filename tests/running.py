@@ -14,7 +14,7 @@ import sys
 import tempfile
 import time
 from collections import defaultdict, deque
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +22,7 @@ import zmq
 
 from impactd.daemon.config import DEMO_RIG, load_rig_file
 from impactd.daemon.control import command
-from impactd.daemon.sockets import client_socket
+from impactd.daemon.sockets import client_socket, reachable
 from impactd.drivers.simulated import SimulatedStream
 from impactd.models.bench import Blow
 
@@ -75,7 +75,8 @@ class Daemon:
     def __init__(self, rig_path, keys=None, **popen_options):
         self.rig_path = rig_path
         self.state_dir = load_rig_file(rig_path).service.state_dir
-        self._log = tempfile.NamedTemporaryFile()  # noqa: SIM115 (closed in __exit__)
+        self._held = ExitStack()
+        self._log = self._held.enter_context(tempfile.NamedTemporaryFile())  # noqa: SIM115
         line = [IMPACTD, "run", rig_path]
         self.process = subprocess.Popen(line, stderr=self._log, **popen_options)
         self.socket = client_socket(zmq.SUB, keys)
@@ -85,7 +86,7 @@ class Daemon:
             self.address = wait_until(self._address, "the daemon to be ready")
             self.socket.rcvhwm = 0
             self.socket.subscribe("")
-            self.socket.connect(self.address)
+            self.socket.connect(self._held.enter_context(reachable(self.address)))
             self.first_health = self.next("health")
         except BaseException:
             self.__exit__()
@@ -105,7 +106,7 @@ class Daemon:
         if failure:
             print(self.log, file=sys.stderr)
         self.socket.close()
-        self._log.close()
+        self._held.close()
 
     @property
     def log(self):

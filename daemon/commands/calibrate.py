@@ -8,7 +8,6 @@ import time
 from pathlib import Path
 
 from ...models.errors import InputError
-from ...models.model_file import load_model
 from ..calibration.guide import collect_taps, one_sound_tap, say
 from ..calibration.judging import position_of
 from ..calibration.plan import points_for
@@ -17,6 +16,8 @@ from ..calibration.taps import TapListener
 from ..client import DaemonGone
 from ..config import DEMO_RIG, RigFile, load_rig_file
 from ..control import command
+from ..model_wording import summary_lines
+from ..progress import progress_bar
 from ..wording import printable, reasons
 
 TAPS_PER_POINT = {"rig": 3, "specimen": 1}
@@ -106,15 +107,13 @@ def _fit(rig_file: RigFile, folder: Path, refines: bool, new_specimen: bool) -> 
     print(f"data set: {folder}", flush=True)
     if refines and rig_file.service.model:
         say("\nRefining the model...")
-        api.refine(rig_file.service.model, folder, folder / NEW_MODEL, new_specimen=new_specimen)
+        model = api.refine(rig_file.service.model, folder, folder / NEW_MODEL, new_specimen)
     else:
         say("\nTraining a model...")
-        api.train(rig_file.path, [folder], folder / NEW_MODEL)
-    summary = load_model(folder / NEW_MODEL).summary
-    for note in summary["notes"]:
-        print(printable(note))
-    mean_mm, p95_mm = summary["validation"]["mean_mm"], summary["validation"]["p95_mm"]
-    print(f"expected error: {mean_mm:.2f} mm on average, 95 % within {p95_mm:.2f} mm")
+        with progress_bar() as progress:
+            model = api.train(rig_file.path, [folder], folder / NEW_MODEL, progress=progress)
+    print(*summary_lines(model.summary), sep="\n")
+    print("expected error: {mean_mm:.2f} mm".format(**model.summary["validation"]))
 
 
 def _swap_in(rig_file: RigFile, folder: Path) -> None:

@@ -2,15 +2,12 @@
 
 import argparse
 import sys
-from collections.abc import Iterable
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
-from rich.console import Console
-from rich.progress import track
-
 from ...models.errors import InputError
+from ..progress import progress_bar
 from ..rig_argument import add_rig_argument, load_rig
 from ..selection_arguments import add_selection_arguments, selection_of
 from ..store import exporting
@@ -69,9 +66,12 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _write_records(reader: Reader, seqs: list[int], folder: Path) -> None:
-    console = Console(stderr=True)
-    shown: Iterable[int] = track(seqs, "records", console=console, disable=not console.is_terminal)
-    written = exporting.write_records(reader, shown, folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    written = 0
+    with progress_bar() as progress:
+        for index, seq in enumerate(seqs):
+            progress("Writing records", index / len(seqs))
+            written += exporting.write_stored_record(reader, seq, folder)
     _say(f"wrote {written} records to {folder}")
     if written < len(seqs):
         _say(f"{len(seqs) - written} impacts have lost their waveform to the size limit")

@@ -60,8 +60,8 @@ class StreamAccount:
     def onset_time(self, sample: float) -> str:
         """Rises from impact to impact, even when samples come faster than real time."""
         unix_s = self.time_of(sample)
-        if unix_s <= self._last_onset_unix_s <= time.time():
-            unix_s = self._last_onset_unix_s + 1e-6
+        if self._last_onset_unix_s <= time.time():  # Unless the clock has been set back.
+            unix_s = max(unix_s, self._last_onset_unix_s + 1e-5)
         self._last_onset_unix_s = unix_s
         return utc_text(unix_s)
 

@@ -2,7 +2,6 @@
 
 import csv
 import tomllib
-from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, TextIO
@@ -84,16 +83,12 @@ def _varying_cells(impact: Impact) -> dict[str, Any]:
     return cells
 
 
-def write_records(reader: Reader, seqs: Iterable[int], folder: Path) -> int:
-    """Returns how many impacts still had their waveform."""
-    folder.mkdir(parents=True, exist_ok=True)
-    written = 0
-    for seq in seqs:
-        if waveform := reader.waveform(seq):
-            rig, rate_hz = rig_of(reader.rig_file(seq)), waveform.layout["sample_rate_hz"]
-            write_record(folder / f"{seq:08d}.csv", rig, waveform.samples, rate_hz)
-            written += 1
-    return written
+def write_stored_record(reader: Reader, seq: int, folder: Path) -> bool:
+    """False if the impact no longer has its waveform."""
+    if waveform := reader.waveform(seq):
+        rig, rate_hz = rig_of(reader.rig_file(seq)), waveform.layout["sample_rate_hz"]
+        write_record(folder / f"{seq:08d}.csv", rig, waveform.samples, rate_hz)
+    return waveform is not None
 
 
 @lru_cache(maxsize=8)

@@ -1,0 +1,136 @@
+import shutil
+import subprocess
+import sys
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+
+import pytest
+from running import Daemon, Sender, blow_at, impactd, samples_of, write_rig
+from stocking import entry, many, specimen, stock
+
+from impactd.daemon.client import DaemonGone, subscribe
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+QUIET = {"blows_per_s": 0}
+
+
+def seqs(impacts, count):
+    return [impact["seq"] for impact in islice(impacts, count)]
+
+
+def test_a_late_join_gets_the_history_in_pages_and_then_the_present(tmp_path):
+    rig = write_rig(tmp_path, {"blows_per_s": 5})
+    stock(rig, many(2500))
+    with Daemon(rig) as daemon:
+        with closing(subscribe(daemon.address, after=100, give_up_s=30)) as impacts:
+            assert seqs(impacts, 2405) == list(range(101, 2506))
+        with closing(subscribe(daemon.address, after=None, give_up_s=30)) as impacts:
+            assert next(impacts)["seq"] > 2505
+
+
+def test_a_slow_reader_gets_what_the_socket_dropped(tmp_path):
+    with Sender() as sender, Daemon(write_rig(tmp_path, sender.source)) as daemon:
+        blow = samples_of(blow_at())
+        impacts = subscribe(daemon.address, give_up_s=30)
+        with closing(impacts):
+            sender.send(blow)
+            assert seqs(impacts, 1) == [1]
+            feed_socket = impacts.gi_frame.f_locals["feed"].socket
+            # As when its queue is full, the socket takes no impact for a while.
+            feed_socket.unsubscribe("impact.")
+            sender.send(blow, times=20)
+            daemon.impacts(21)
+            feed_socket.subscribe("impact.")
+            sender.send(blow, times=20)
+            assert seqs(impacts, 40) == list(range(2, 42))
+
+
+def test_restarts_on_a_new_port_and_with_a_new_store_lose_and_repeat_nothing(tmp_path):
+    rig, heard = write_rig(tmp_path, {"blows_per_s": 10}), []
+    impacts = subscribe(tmp_path / "state", on_health=lambda _, health: heard.append(health))
+    with closing(impacts):
+        with Daemon(rig) as daemon:
+            first = seqs(impacts, 2)
+            last_seq = daemon.next("impact", lambda impact: impact["seq"] >= 5)["seq"]
+        with Daemon(rig) as daemon:
+            through = daemon.next("impact")["seq"] + 1
+            assert first + seqs(impacts, through - 2) == list(range(1, through + 1))
+            assert through > last_seq and None in heard
+            assert daemon.stop() == 0
+        shutil.rmtree(tmp_path / "state")
+        with Daemon(rig):
+            assert next(impact for impact in impacts if impact["seq"] <= through)["seq"] == 1
+
+
+def test_a_dead_daemon_is_noticed(tmp_path):
+    with Daemon(write_rig(tmp_path, QUIET)) as daemon, pytest.raises(DaemonGone):
+        next(subscribe(daemon.address, on_health=lambda *_: daemon.kill(), give_up_s=1.5))
+    done = impactd("watch", daemon.address, "--give-up", 0.1)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "no word from the daemon" in done.stderr
+
+
+def test_several_rigs_are_followed_at_once(tmp_path):
+    with (
+        Daemon(write_rig(tmp_path / "a", {"blows_per_s": 5}, name="a")) as one,
+        Daemon(write_rig(tmp_path / "b", {"blows_per_s": 5}, name="b")) as two,
+    ):
+        found = {"a": [], "b": []}
+        for impact in subscribe(one.address, two.address, after={two.address: 2}, give_up_s=30):
+            found[impact["rig"]].append(impact["seq"])
+            if min(map(len, found.values())) == 3:
+                break
+    assert (found["a"][:3], found["b"][:3]) == ([1, 2, 3], [3, 4, 5])
+
+
+def test_filters_and_the_results_only_default(tmp_path):
+    rig = write_rig(tmp_path, QUIET)
+    stock(
+        rig,
+        [
+            entry(1, specimen=specimen("A", "spring")),
+            entry(2, specimen=specimen("B", "spring"), role="calibration"),
+            entry(3),
+            entry(4, specimen=specimen("B", "spring")),
+            entry(5, specimen=specimen("B", "autumn")),
+        ],
+    )
+    with Daemon(rig) as daemon:
+        for options, wanted in [
+            ({}, [1, 3, 4, 5]),
+            ({"everything": True}, [1, 2, 3, 4, 5]),
+            ({"specimen": "B"}, [4, 5]),
+            ({"campaign": "spring", "specimen": "B", "everything": True}, [2, 4]),
+        ]:
+            with closing(subscribe(daemon.address, give_up_s=30, **options)) as impacts:
+                assert seqs(impacts, len(wanted)) == wanted
+
+
+@pytest.mark.parametrize(
+    ("module", "unwanted"),
+    [
+        ("client", {"onnxruntime", "scipy", "onnx", "rich"}),
+        ("service.loop", {"scipy", "onnx", "rich", "plotly", "sklearn", "asyncio"}),
+    ],
+)
+def test_imports_stay_light(module, unwanted):
+    code = f"import sys, impactd.daemon.{module}; print(*sys.modules)"
+    loaded = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+    )
+    assert not unwanted & set(loaded.stdout.split())
+
+
+@pytest.mark.parametrize(
+    ("arguments", "wanted"),
+    [(["subscriber.py"], " located "), (["control_line.py", "loop://"], "pulsed for the onset")],
+)
+def test_the_examples_run(tmp_path, arguments, wanted):
+    with Daemon(write_rig(tmp_path, {"blows_per_s": 3})) as daemon:
+        line = [sys.executable, *arguments, daemon.address]
+        with subprocess.Popen(line, cwd=EXAMPLES, stdout=subprocess.PIPE, text=True) as example:
+            try:
+                assert any(wanted in example.stdout.readline() for _ in range(5))
+            finally:
+                example.kill()
