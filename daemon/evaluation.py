@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..models.analysis import Analyser, Analysis
+from ..models.analyser import Analyser
+from ..models.analysis import Analysis
 from ..models.arrays import Array
 from ..models.errors import InputError
 from ..models.force import FORCE_QUANTITIES, measured_force

@@ -3,7 +3,8 @@
 import math
 from typing import cast
 
-from ..models.analysis import Analyser, Analysis
+from ..models.analyser import Analyser
+from ..models.analysis import Analysis
 from ..models.force import FORCE_QUANTITIES
 from ..models.verdict import best_action
 from ..models.window import Window
@@ -13,7 +14,7 @@ from .finding import Finding, ForceIntervals
 def finding_of(analyser: Analyser, analysis: Analysis, window: Window | None) -> Finding:
     """`window` is None for a row of a table."""
     rig, answer, force = analyser.rig, analysis.answer, analysis.force
-    first_us = min((us for us in analysis.arrivals_us if not math.isnan(us)), default=math.nan)
+    first_us = analysis.first_arrival_us
     readings = zip(
         rig.sensors, analysis.arrivals_us, analysis.peak_times_us, analysis.peaks, strict=True
     )

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from ..drivers.files.records import open_record
 from ..drivers.files.tables import is_table, read_table
-from ..models.analysis import Analyser, Analysis
+from ..models.analyser import Analyser
+from ..models.analysis import Analysis
 from ..models.block import Block
 from ..models.errors import InputError
 from ..models.model_file import Model

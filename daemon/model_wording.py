@@ -19,8 +19,8 @@ def summary_lines(summary: dict[str, Any]) -> Iterator[str]:
     yield from map(printable, summary["notes"])
     for reason in summary["left_out"]:
         yield printable(f"Left out: {reason}.")
-    for name, percent in summary.get("force", {}).items():
-        yield f"{name.removesuffix('_error_percent').replace('_', ' ').capitalize()}: mean error {percent:.1f} %."
+    for name, percent in summary.get("force_error_percent", {}).items():
+        yield f"{name}: mean error {percent:.1f} % on the calibration blows."
     for name, figures in summary.get("quantities", {}).items():
         if not figures:
             yield printable(f"{name} cannot be told from the signals, and will be null.")

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..models.analysis import Analyser, Analysis
+from ..models.analyser import Analyser
+from ..models.analysis import Analysis
 from ..models.arrays import Array
 from ..models.block import Block
 from ..models.drift import DriftWatch
@@ -90,7 +91,7 @@ class Pipeline:
         if self._live and self.analyser.timing.period:
             self._ringing = (window.first, self._trigger.calm_from)
         blameless = {"clipped", "gap", "nonlinear", "overlap"}.isdisjoint(analysis.flags)
-        if self._drift and analysis.features is not None and blameless and not window.unaligned:
+        if self._drift and blameless and not window.unaligned:
             self._drift.note(analysis.features, analysis.answer)
 
     def _ring_down(self, until: int) -> Iterator[Ringdown]:
@@ -150,5 +151,4 @@ def _warm_up(analyser: Analyser) -> None:
         0, (blow + noise).astype(np.float32), timing.pre_trigger, np.full(channels, 1e-3)
     )
     analysis = analyser.analyse(window)
-    analyser.linear_force(analysis)
     event_of(analyser, analysis, window)

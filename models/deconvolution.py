@@ -15,29 +15,28 @@ DECAY_IN_FIRST_MODES = 0.1
 TAPER_PERIODS = 0.5
 
 
-class LinearForce(NamedTuple):
+class Deconvolved(NamedTuple):
     force_N: Array
     deflection_mm: Array
     noise_N: float
     unresolved: float
-    """The share of the peak that may lie above the band that the noise lets through."""
-    stretching_per_mm2: float
-    """By what share the force would be higher between immovable edges, per deflection squared."""
-
-    @property
-    def stretching(self) -> float:
-        return self.stretching_per_mm2 * float(self.deflection_mm.max()) ** 2
+    """About the share of the peak that may lie above the band that the noise lets through."""
+    stretching: float
+    """By what share stretching would raise the force, were the edges immovable."""
+    relieved: bool
 
 
 class _Plan(NamedTuple):
+    """All that depends on the window's length alone."""
+
     size: int
     window: Array
-    unwindow: Array
+    growth: Array
+    valid_growth: Array
     window_power: float
     inertia: Array
     skew: Array
     smoothing: Array
-    harmonics: Array
 
 
 @dataclass(frozen=True)
@@ -48,57 +47,87 @@ class ModalTwin:
     damping: Array
     seen: Array
     """(sensors, modes), scaled so that a response is in mm per N."""
+    own_scale: float
+    """The same scale, for a mode itself."""
     skews: Array
     """In samples."""
+    membrane: Array
+    """G: between immovable edges, modes of q mm are resisted by the forces (q G q) G q."""
     shapes: Surface
-    """The modes; then the static rest at each sensor and under the blow; then the stretching
-    and the correction of the scale."""
-    own_scale: float
+    """The modes; the static rest at each sensor and under the blow; the stretching per
+    deflection squared; and the logarithm of a correction to the force."""
 
     @cached_property
-    def _plans(self) -> dict[int, _Plan]:
+    def _plans(self) -> dict[tuple[int, int], _Plan]:
         return {}
 
-    def _plan(self, count: int) -> _Plan:
-        size = 32 * math.ceil(count / 32)
+    def _plan(self, length: int, padding: int) -> _Plan:
+        step = max(1, self.period // 8)  # Few lengths, so few plans.
+        count = length // step * step
+        if plan := self._plans.get((count, padding)):
+            return plan
+        size = 32 * math.ceil(padding * count / 32)
         rows, first_mode = np.arange(count), 2 * math.pi / self.period
         bins = np.arange(min(size // 2, int(BAND_IN_FIRST_MODES * size / self.period)))
         s = DECAY_IN_FIRST_MODES * first_mode + 2j * math.pi * bins / size
-        decay = np.exp(-s.real[0] * rows)
+        growth = np.exp(s.real[0] * rows)
         taper = np.sin(math.pi / 2 * np.minimum((count - rows) / (TAPER_PERIODS * self.period), 1))
-        window = decay * taper**2
+        window = taper**2 / growth
         # The force is over by then, and what the taper does to the ringing is no force.
         valid = rows < count - 1.4 * TAPER_PERIODS * self.period
-        width = 1.5 + 0.12 * bins
-        smoothing = np.exp(-(((bins[:, None] - bins) / width) ** 2) / 2)
-        return _Plan(
+        smoothing = np.exp(-(((bins[:, None] - bins) / (1.5 * padding + 0.12 * bins)) ** 2) / 2)
+        inertia = s * s + 2 * (self.damping * self.natural)[:, None] * s
+        skew = np.exp(-np.outer(self.skews, s))
+        plan = _Plan(
             size,
             window,
-            valid / decay,
+            growth,
+            valid * growth,
             float(window @ window),
-            s * s + 2 * (self.damping * self.natural)[:, None] * s,
-            np.exp(-np.outer(self.skews, s)),
+            inertia,
+            skew,
             smoothing / smoothing.sum(0),
-            bins * self.period / size,
         )
+        return self._plans.setdefault((count, padding), plan)
 
-    def deconvolve(
-        self, values: Array, noise: float, weights: Array, unknowns: Array
-    ) -> LinearForce:
+    def struck_at(self, unknowns: Array, length: int, padding: int = 1) -> "Struck":
         """`unknowns` is x, y and the logarithm of the stiffness."""
-        step = max(1, self.period // 8)  # Few lengths, so few plans.
-        count = values.shape[1] // step * step
-        plan = self._plans.get(count) or self._plans.setdefault(count, self._plan(count))
-        modes, stiffness = len(self.natural), math.exp(unknowns[2])
-        here = self.shapes.at(unknowns[None, :2])[0, -1].astype(float)
-        shape, static = here[:modes], here[modes:-2] / stiffness
-        receptance = 1 / (plan.inertia + (stiffness * self.natural**2)[:, None])
-        couplings = np.vstack([self.seen, self.own_scale * shape]) * shape
-        responses = (couplings @ receptance.view(np.float64)).view(np.complex128) + static[:, None]
-        transfer = responses[:-1] * plan.skew * weights[:, None]
-        spectra = np.fft.rfft(values[:, :count] * plan.window, plan.size)[:, : len(plan.harmonics)]
-        spectra *= weights[:, None]
+        return Struck(self, self._plan(length, padding), unknowns)
 
+
+class Struck:
+    """The twin for a blow at one place. Spectra are of exponentially windowed signals."""
+
+    def __init__(self, twin: ModalTwin, plan: _Plan, unknowns: Array) -> None:
+        self._twin, self._plan = twin, plan
+        modes, stiffness = len(twin.natural), math.exp(unknowns[2])
+        here = twin.shapes.at(unknowns[None, :2])[0, -1].astype(float)
+        self._shape = shape = here[:modes]
+        self._stretching_per_mm2, self._log_correction = here[-2:].tolist()
+        self._receptance = 1 / (plan.inertia + (stiffness * twin.natural**2)[:, None])
+        self._sights = np.concatenate([twin.seen, twin.own_scale * shape[None]])
+        # At each sensor, then under the blow.
+        self._responses = (self._sights * shape @ self._receptance.view(np.float64)).view(
+            np.complex128
+        )
+        self._responses += here[modes:-2, None] / stiffness
+
+    def _spectra(self, values: Array) -> Array:
+        plan = self._plan
+        return np.fft.rfft(values[:, : len(plan.window)] * plan.window, plan.size)[
+            :, : len(plan.smoothing)
+        ]
+
+    def _signals(self, spectra: Array) -> Array:
+        return np.fft.irfft(spectra, self._plan.size)[:, : len(self._plan.window)]
+
+    def _force(self, values: Array, noise: float, weights: Array) -> tuple[Array, Array, Array]:
+        """The force's spectrum, the filter's gain, and the inverse of the noise's power."""
+        plan, weights = self._plan, weights[:, None]
+        transfer, spectra = (
+            self._responses[:-1] * plan.skew * weights,
+            self._spectra(values) * weights,
+        )
         power = np.vecdot(transfer, transfer, axis=0).real
         raw = np.vecdot(transfer, spectra, axis=0) / power
         explained = (raw * raw.conj()).real * power
@@ -110,16 +139,43 @@ class ModalTwin:
         excess, mean_sharpness = np.array([explained / level - 1.3, sharpness]) @ plan.smoothing
         signal = np.maximum(excess, 0) / mean_sharpness * sharpness
         gain = signal / (signal + 1)
-        force = raw * gain
-        force_N, deflection_mm = np.fft.irfft([force, force * responses[-1]], plan.size)[:, :count]
-        force_N *= plan.unwindow * math.exp(here[-1])
-        deflection_mm *= plan.unwindow
-        top = int(np.abs(force_N).argmax())
-        to_time = plan.unwindow[top] / plan.size
-        noise_N = math.sqrt(2 * (gain * gain) @ (1 / sharpness)) * to_time
-        if force_N[top] < 0:  # The heads may look at either face.
-            force_N, deflection_mm = -force_N, -deflection_mm
-        sizes = np.abs(force)
-        edge = max(int(gain.sum()), 4)
-        unresolved = sizes[edge * 3 // 4 : edge].mean() * edge / (sizes.sum() + 1e-300)
-        return LinearForce(force_N, deflection_mm, noise_N, float(unresolved), float(here[-2]))
+        return raw * gain, gain, sharpness
+
+    def deconvolve(
+        self, values: Array, noise: float, weights: Array, relief_mm: Array | None = None
+    ) -> Deconvolved:
+        """`relief_mm` is by how much stretching lessened the deflection under the blow."""
+        plan = self._plan
+        force, gain, sharpness = self._force(values, noise, weights)
+        both = self._signals(np.array([force, force * self._responses[-1]])) * plan.valid_growth
+        if relief_mm is not None:
+            both[1] -= relief_mm[: len(plan.window)] * (plan.valid_growth > 0)
+        top = int(np.abs(both[0]).argmax())
+        force_N, deflection_mm = (
+            both if both[0, top] > 0 else -both
+        )  # Heads may look at either face.
+        force_N *= math.exp(self._log_correction)
+        noise_N = math.sqrt(2 * gain * gain @ (1 / sharpness)) * plan.growth[top] / plan.size
+        sizes, edge = np.abs(force), max(int(gain.sum()), 4)
+        unresolved = 4 * sizes[edge * 3 // 4 : edge].sum() / (sizes.sum() + 1e-300)
+        stretching = self._stretching_per_mm2 * float(deflection_mm.max()) ** 2
+        return Deconvolved(
+            force_N, deflection_mm, noise_N, float(unresolved), stretching, relief_mm is not None
+        )
+
+    def relief(
+        self, values: Array, noise: float, weights: Array, loads: Array | float
+    ) -> tuple[Array, Array]:
+        """By how much immovable edges would lessen the motion, at each sensor and under the blow;
+        and the spectra of the modal loads that do so. `loads` are those already allowed for."""
+        plan, twin = self._plan, self._twin
+        driving = self._shape[:, None] * self._force(values, noise, weights)[0] - loads
+        modes_mm = self._signals(twin.own_scale * self._receptance * driving) * plan.valid_growth
+        pulls = twin.membrane @ modes_mm
+        new_loads = self._spectra(pulls * np.vecdot(modes_mm, pulls, axis=0))
+        spectra = self._sights @ (self._receptance * new_loads)
+        spectra[:-1] *= plan.skew
+        missing = values.shape[1] - len(plan.window)
+        return np.pad(
+            self._signals(spectra) * plan.growth, ((0, 0), (0, missing)), "edge"
+        ), new_loads

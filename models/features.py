@@ -26,6 +26,7 @@ class Recipe:
     length: int = 0
     """How many samples the signature and the energy arrival look at."""
     scalars: tuple[ScalarGroup, ...] = ()
+    stretching_doubt: float = 0.0
 
 
 @dataclass(slots=True)
@@ -69,7 +70,7 @@ class FeatureReader:
         self.motions = MotionReader(rig, timing, recipe.lead or timing.lead)
         self.laplace = None
         if recipe.s_rad_s is not None:
-            thickness_mm = rig.plate.height_mm if rig.plate and timing.period else None
+            thickness_mm = rig.plate.height_mm if rig.plate else 1
             self.laplace = Laplace(
                 recipe.s_rad_s / timing.sample_rate_hz, recipe.length, thickness_mm
             )
@@ -84,7 +85,9 @@ class FeatureReader:
         features = Features(np.array([weights]))
         if self.laplace:
             features.spectra = self.laplace.transform(motion.values)[None]
-            features.covariances = self.laplace.covariance(motion, usual)[None]
+            features.covariances = self.laplace.covariance(
+                motion, usual, self.recipe.stretching_doubt
+            )[None]
         if self.recipe.scalars:
             groups = np.array(
                 [self._scalar(name, motion, arrivals) for name in self.recipe.scalars]

@@ -56,6 +56,9 @@ class Feedback:
         # A step's own error is about its square. Reweighting picks converges more slowly.
         self._close_enough = 2e-4 if forward.scalars else 4e-3
 
+    def within_reach(self, unknowns: Array) -> Array:
+        return np.minimum(np.maximum(unknowns, self._low), self._high)
+
     def polish(self, features: Features, starts_mm: Array) -> Solution:
         """Gauss-Newton steps, within a reach that shrinks so that they cannot go to and fro."""
         groups = [group for group, _ in self.forward.groups]
@@ -72,7 +75,7 @@ class Feedback:
             length = np.abs(step * self._per_span).max(1, keepdims=True)
             before = unknowns
             unknowns = before + step / np.maximum(length / (0.08 * 0.75**step_number), 1)
-            unknowns = np.minimum(np.maximum(unknowns, self._low), self._high)
+            unknowns = self.within_reach(unknowns)
             if length.max() < self._close_enough:
                 break
         gained = np.vecdot(unknowns - before, slope)

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from .arrays import Array
-from .deconvolution import LinearForce, ModalTwin
+from .deconvolution import Deconvolved, ModalTwin
 
 FORCE_QUANTITIES = ("peak_force_N", "contact_time_ms", "impulse_N_s", "energy_J")
 CONTACT_SHARE_OF_PEAK = 0.05
@@ -26,20 +26,26 @@ class Force:
 
 @dataclass(frozen=True)
 class ForceLaw:
-    """What lies between a linear plate's force and the true one."""
+    """What lies between a deconvolved force and the true one."""
 
     indentation_m: float
     """Under 1 N. It grows as the force to the power 2/3."""
     scale: float = 1.0
-    restraint: float = 0.0
-    """How much of the stretching between immovable edges this fixture gives."""
-    slack: float = 0.0
-    """How much stretching the fixture takes up before it holds."""
+    light_rise: float = 0.0
+    """Per unit of stretching, for a blow too light to have its stretching taken out."""
+    heavy_rise: float = 0.0
+    """The same, for what is left after it was."""
 
-    def true_force(self, linear: LinearForce) -> Array:
-        stretching = linear.stretching_per_mm2 * linear.deflection_mm**2
-        held = stretching * stretching / (stretching + self.slack + 1e-12)
-        return linear.force_N * (self.scale + self.restraint * held)
+    def apply(self, blow: Deconvolved, sample_rate_hz: float) -> tuple[Array, list[float]]:
+        """The force history, and the values of FORCE_QUANTITIES."""
+        rise = self.heavy_rise if blow.relieved else self.light_rise
+        force_N, values = summarise(
+            blow.force_N * (self.scale + rise * blow.stretching), blow.noise_N, sample_rate_hz
+        )
+        return force_N, [
+            *values,
+            incident_energy_J(force_N, blow.deflection_mm, self.indentation_m),
+        ]
 
 
 @dataclass(frozen=True)
@@ -48,35 +54,44 @@ class ForceModel:
     law: ForceLaw
     doubts: tuple[float, ...]
     """The model's part of each quantity's interval, as a share."""
-    restraint_doubt: tuple[float, float]
-    """How far below and above the law's the true restraint may be."""
     most_stretching: float
-    """Beyond this, the law is not known well enough to give a number."""
+    """No calibration speaks for a blow that bends the plate further."""
 
-    def estimate(self, linear: LinearForce, sample_rate_hz: float, widen: float) -> Force | None:
-        """None for a blow that bends the plate further than the calibration can speak for."""
-        stretching = linear.stretching
-        if stretching > self.most_stretching:
+    def estimate(self, blow: Deconvolved, sample_rate_hz: float, widen: float) -> Force | None:
+        if blow.stretching > self.most_stretching:
             return None
-        force_N, values = summarise(self.law.true_force(linear), linear.noise_N, sample_rate_hz)
-        values.append(incident_energy_J(force_N, linear.deflection_mm, self.law.indentation_m))
-        share = stretching / (1 + self.law.restraint * stretching)
-        below, above = (share * doubt for doubt in self.restraint_doubt)
+        force_N, values = self.law.apply(blow, sample_rate_hz)
         estimates = {}
-        rows = zip(
-            FORCE_QUANTITIES, values, self.doubts, own_doubts(linear, values[0]), strict=True
+        for name, value, doubt, own in zip(
+            FORCE_QUANTITIES, values, self.doubts, own_doubts(blow), strict=True
+        ):
+            estimates[name] = _within(value, widen * math.hypot(doubt, own))
+        return (
+            Force("estimated", estimates, force_N, blow.deflection_mm) if min(values) > 0 else None
         )
-        for name, value, doubt, own in rows:
-            half = widen * math.hypot(doubt, own)
-            estimates[name] = (value, value / (1 + half + below), value * (1 + half + above))
-        return Force("estimated", estimates, force_N, linear.deflection_mm)
+
+    def add_energy(self, measured: Force, blow: Deconvolved, uncertainty: float) -> None:
+        """A load cell gives the force, but the energy needs the twin's deflection too."""
+        assert measured.force_N is not None
+        measured.deflection_mm = blow.deflection_mm
+        force_N = measured.force_N[: len(blow.deflection_mm)]
+        energy_J = incident_energy_J(force_N, blow.deflection_mm, self.law.indentation_m)
+        half = math.hypot(self.doubts[-1], own_doubts(blow)[-1], uncertainty)
+        measured.estimates["energy_J"] = _within(energy_J, half)
 
 
-def own_doubts(linear: LinearForce, peak_N: float) -> list[float]:
-    """The part of each quantity's interval that this blow's noise and sharpness give."""
-    noise, unresolved = 2 * linear.noise_N / peak_N, linear.unresolved
+def _within(value: float, share: float) -> Estimate:
+    return value, value / (1 + share), value * (1 + share)
+
+
+def own_doubts(blow: Deconvolved) -> list[float]:
+    """The part of each quantity's interval that this blow's noise, sharpness and depth give."""
+    noise, stretching = (
+        2 * blow.noise_N / (float(blow.force_N.max()) + 1e-300),
+        0.04 * blow.stretching,
+    )
     shares = ((1, 1), (3, 3), (1, 0.3), (1, 1))
-    return [math.hypot(a * noise, b * unresolved) for a, b in shares]
+    return [math.hypot(a * noise, b * blow.unresolved, stretching) for a, b in shares]
 
 
 def summarise(force_N: Array, noise_N: float, sample_rate_hz: float) -> tuple[Array, list[float]]:
@@ -120,7 +135,7 @@ def measured_force(
     # A peak may fall between two samples.
     halves = (noise + 2 / rows**2, 3 * noise + 2 / rows, noise)
     estimates = {
-        name: (value, value * (1 - uncertainty - half), value * (1 + uncertainty + half))
+        name: _within(value, uncertainty + half)
         for name, value, half in zip(FORCE_QUANTITIES, values, halves, strict=False)
     }
     return Force("measured", estimates, force_N)

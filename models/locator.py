@@ -41,14 +41,17 @@ class Locator:
         (starts_mm,) = self.model.run(["position_mm"], "features", inputs)
         return self.feedback.polish(features, starts_mm)
 
-    def locate(self, features: Features) -> Answer:
-        """For one event."""
+    def has_enough(self, features: Features) -> bool:
+        return np.count_nonzero(features.weights) >= LEAST_SENSORS
+
+    def locate(self, features: Features, solution: Solution | None = None) -> Answer:
+        """For one event. `solution` is what `solve` gave, if it was called already."""
         assert self.feedback
         scale = self._contents.misfit
         left_out = [c for c, weight in enumerate(features.weights[0].tolist()) if not weight]
-        if features.weights.shape[1] - len(left_out) < LEAST_SENSORS:
+        if not self.has_enough(features):
             return Answer(failed=["too_few_sensors"], left_out=left_out)
-        solution, rivals = self.solve(features), None
+        solution, rivals = solution or self.solve(features), None
         few = features.weights.shape[1] - len(left_out) == LEAST_SENSORS
         if left_out or few or solution.misfits[0] > scale.high:
             found, rivals = self.feedback.search(features)

@@ -45,22 +45,16 @@ class Quantities:
 
 
 def describe_motion(motion: Motion, onset_row: float, length: int) -> list[float]:
-    """The logarithms of the size, the strength, the duration and the sharpness of a motion."""
+    """The logarithms of the strength, the duration and the sharpness of a motion."""
     values = np.delete(motion.values[:, :length], motion.unusable, axis=0)
     energy = np.vecdot(values, values, axis=0)
-    total, rise = float(energy.sum()), np.diff(values[:, :: max(1, length // 128)])
+    total, rise = float(energy.sum()) + 1e-300, np.diff(values[:, :: max(1, length // 128)])
     middle = float(np.searchsorted(energy.cumsum(), total / 2))
-    size = math.sqrt(float(np.mean(np.square(np.delete(motion.peaks, motion.unusable)))))
-    figures = (
-        size,
-        math.sqrt(total / len(values)),
-        max(middle - onset_row, 1),
-        (rise**2).sum() / total,
-    )
-    return [math.log(figure + 1e-300) for figure in figures]
+    figures = (total / len(values), max(middle - onset_row, 1), (rise**2).sum() / total + 1e-300)
+    return [math.log(figure) for figure in figures]
 
 
-def describe_row(peaks: Array | None) -> list[float]:
-    """For a row of a table: the logarithm of its size, if it has peaks."""
-    sizes = np.abs(peaks[np.isfinite(peaks)]) if peaks is not None else np.zeros(0)
-    return [float(np.log(sizes + 1e-300).mean()) if len(sizes) else 0.0]
+def describe_peaks(peaks: list[float]) -> float:
+    """The mean logarithm of the peaks; 0 for a table that has none."""
+    logarithms = [math.log(abs(peak)) for peak in peaks if abs(peak) > 0]
+    return sum(logarithms) / max(len(logarithms), 1)

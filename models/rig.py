@@ -249,6 +249,12 @@ class Rig(Section):
             raise ValueError("; ".join(mistakes))
         return sensors
 
+    def without_links(self) -> Self:
+        """A model is passed around, so the addresses of a site's controllers stay out of it."""
+        sensors = tuple(sensor.model_copy(update={"url": None}) for sensor in self.sensors)
+        cell = self.load_cell and self.load_cell.model_copy(update={"url": None})
+        return self.model_copy(update={"sensors": sensors, "load_cell": cell})
+
     @property
     def sensor_names(self) -> list[str]:
         return [sensor.name for sensor in self.sensors]

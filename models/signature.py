@@ -14,12 +14,10 @@ from .motion import Motion
 # where a twin is less exact.
 _STEPS = np.arange(16) + 0.5
 PLATE_FREQUENCIES = 0.2 + 0.012 * _STEPS + 1j * (0.22 * _STEPS + 0.012 * _STEPS**2)
-# Stretching changes the shape of a plate that is bent by its thickness by about this share.
-STRETCHING_DOUBT = 0.3
 
 
 class Laplace:
-    def __init__(self, s: Array, length: int, thickness_mm: float | None) -> None:
+    def __init__(self, s: Array, length: int, thickness_mm: float = 1) -> None:
         """`s` is per sample."""
         self.s, self._thickness_mm = s, thickness_mm
         self.kernel = np.exp(-np.outer(np.arange(length), s))
@@ -39,8 +37,11 @@ class Laplace:
         values = values[..., : len(self.kernel)]
         return (values @ self._real_kernel[: values.shape[-1]]).view(np.complex128)
 
-    def covariance(self, motion: Motion, noise: float) -> Array:
-        """Of each channel's transform: the noise, and all that the samples do not show."""
+    def covariance(self, motion: Motion, noise: float, stretching_doubt: float) -> Array:
+        """Of each channel's transform: the noise, and all that the samples do not show.
+
+        `stretching_doubt` is the share by which a motion of one thickness may be out of shape.
+        """
         values = motion.values[:, : len(self.kernel)]
         count = values.shape[1]
         if motion.background_doubt is None:
@@ -51,12 +52,12 @@ class Laplace:
         ending = values[:, -self._last :].ravel()
         cut = self.kernel[count - 1]
         covariance += cut.conj()[:, None] * (ending @ ending / len(ending) * cut) * self._tail
-        if self._thickness_mm:
+        if stretching_doubt:
             sizes = [abs(peak) for peak in motion.peaks]
             largest = values[sizes.index(max(sizes))]
             cubic = self.transform(largest * largest * largest)
             covariance += cubic.conj()[:, None] * (
-                (STRETCHING_DOUBT / self._thickness_mm**2) ** 2 * cubic
+                (stretching_doubt / self._thickness_mm**2) ** 2 * cubic
             )
         if motion.filled_doubt is not None:
             rows = np.flatnonzero(motion.filled_doubt[:count])

@@ -4,17 +4,32 @@ import numpy as np
 
 from ..errors import InputError
 from ..locator import LEAST_SENSORS
+from ..model_file import Method
 from ..rig import Rig
+from ..timing import Timing
 from .examples import Example, sites_of
 
 LEAST_SITES_WITH_TWIN, LEAST_SITES = 3, 5
 MOST_EXAMPLES = 50_000
 
 
-def check_sensors(rig: Rig) -> None:
+def check_trainable(
+    rig: Rig, timing: Timing | None, examples: list[Example], method: Method
+) -> None:
     if len(rig.sensors) < LEAST_SENSORS:
         raise InputError(
             f"locating takes {LEAST_SENSORS} sensors or more; the rig has {len(rig.sensors)}"
+        )
+    with_twin = bool(timing and timing.period) and method == "feedback"
+    if examples:
+        check_labels(rig, examples)
+        _check_layout(rig, examples, LEAST_SITES_WITH_TWIN if with_twin else LEAST_SITES)
+    elif method != "feedback":
+        raise InputError(f"the {method} method learns from blows alone, so it needs a data set")
+    elif not (with_twin or (rig.wave_speed_m_s and rig.sensors_mm is not None)):
+        raise InputError(
+            "without a data set, the rig file needs the sensors' positions and either a [plate] "
+            "under displacement sensors or wave_speed_m_s"
         )
 
 
@@ -33,7 +48,7 @@ def check_labels(rig: Rig, examples: list[Example]) -> None:
         )
 
 
-def check_layout(rig: Rig, examples: list[Example], least: int) -> None:
+def _check_layout(rig: Rig, examples: list[Example], least: int) -> None:
     sites_mm = sites_of(np.array([example.position_mm for example in examples]))[0]
     if len(sites_mm) < least:
         raise InputError(

@@ -3,13 +3,15 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
-from ..analysis import Analyser, Analysis
+from ..analyser import Analyser
+from ..analysis import Analysis
 from ..arrays import Array
 from ..block import Block
-from ..features import Features, Recipe, table_features
+from ..features import Features, Recipe
 from ..rig import Rig
 from ..timing import Timing
 from ..trigger import Trigger
@@ -49,15 +51,17 @@ class Measured:
 
     examples: list[Example]
     analyses: list[Analysis]
-    features: Features
 
-    @property
+    @cached_property
+    def features(self) -> Features:
+        return Features.join([analysis.features for analysis in self.analyses])
+
+    @cached_property
     def labels_mm(self) -> Array:
         return np.array([example.position_mm for example in self.examples])
 
     def take(self, rows: Array) -> "Measured":
-        examples, analyses = [self.examples[i] for i in rows], [self.analyses[i] for i in rows]
-        return Measured(examples, analyses, self.features.take(rows))
+        return Measured([self.examples[i] for i in rows], [self.analyses[i] for i in rows])
 
 
 def measure(rig: Rig, timing: Timing | None, recipe: Recipe, examples: list[Example]) -> Measured:
@@ -68,11 +72,8 @@ def measure(rig: Rig, timing: Timing | None, recipe: Recipe, examples: list[Exam
             analyses.append(analyser.measure(example.window))
         else:
             assert example.arrivals_us is not None
-            analyses.append(Analysis.of_row(example.arrivals_us, example.peaks))
-            peaks = None if example.peaks is None else example.peaks[None]
-            analyses[-1].features = table_features(recipe, example.arrivals_us[None], peaks)
-    parts = [analysis.features for analysis in analyses if analysis.features is not None]
-    return Measured(examples, analyses, Features.join(parts))
+            analyses.append(analyser.measure_row(example.arrivals_us, example.peaks))
+    return Measured(examples, analyses)
 
 
 def windows_in(rig: Rig, timing: Timing, blocks: Iterable[Block]) -> list[Window]:

@@ -9,15 +9,18 @@ from ..bounds import Bounds
 from ..features import Features, Recipe
 from ..feedback import Solution
 from ..forward import Forward
-from ..model_file import MisfitScale
+from ..model_file import Calibration, MisfitScale
 from ..rig import Rig
 from ..twin import Twin
 from .bounds_fit import Errors, coverage_of, fit_bounds, misfit_scale, noise_trials
 from .examples import error_figures, folds_of, sites_of
+from .radial import spread_out
 from .twin_fit import TwinFit, TwinFitter
 from .twin_forward import Refinement, plate_grid, twin_forward
 from .validation import CLEARLY_BETTER, Choice, Validation
 from .wave_forward import WaveFitter
+
+KEPT_BLOWS = 400
 
 
 @dataclass
@@ -29,6 +32,7 @@ class Learned:
     """Each blow as located by a model that saw no blow at its position."""
     notes: list[str] = field(default_factory=list)
     twin: TwinFit | None = None
+    choice: Choice | None = None
 
     @property
     def errors_mm(self) -> Array:
@@ -45,10 +49,10 @@ class Learned:
             & (errors_mm > 0.01 * self.forward.search.span_mm)
         )
         fitting = misfits < 3 * np.median(misfits)
-        found = {}
-        if self.forward.signature:
-            faulty = np.flatnonzero(misfits > 12 * max(np.median(misfits), 1))
-            found = dict.fromkeys(faulty.tolist(), "fits no position")
+        faulty = (misfits > 12 * max(np.median(misfits), 1)) & (errors_mm > 6 * usual_mm)
+        found = dict.fromkeys(
+            np.flatnonzero(faulty).tolist() if self.forward.signature else [], "fits no position"
+        )
         for row in np.flatnonzero(far & fitting).tolist():
             found[row] = (
                 "looks mislabelled: labelled ({:g}, {:g}) mm, found at ({:.1f}, {:.1f}) mm".format(
@@ -56,6 +60,21 @@ class Learned:
                 )
             )
         return found if len(found) <= max(len(errors_mm) // 4, 1) else {}
+
+    def calibration(self) -> Calibration:
+        """Keeps a few blows of each position: the clearest, or of picks an unbiased few."""
+        sites_mm, site = sites_of(self.labels_mm)
+        order = np.arange(len(site))
+        if self.forward.signature:
+            order = np.argsort(self.left_out.covariances.trace(axis1=1, axis2=2))
+        each = 2 if self.twin else max(1, KEPT_BLOWS // len(sites_mm))
+        rows = np.concatenate(
+            [order[site[order] == index][:each] for index in spread_out(sites_mm, KEPT_BLOWS)]
+        )
+        kept, fit = Calibration(self.labels_mm[rows], self.features.take(rows)), self.twin
+        return (
+            replace(kept, twin=fit.twin.parameters, twin_covariance=fit.covariance) if fit else kept
+        )
 
     def bounds(
         self, rig: Rig, random: np.random.Generator, trials: int = 2000
@@ -153,7 +172,14 @@ def learn_waves(
         notes.append(
             f"The arrivals travel at about {1e3 / fitter.best_travel.slowness_us_mm:.0f} m/s."
         )
-    return Learned(choice.applied_to(forward), features, labels_mm, validation.solve(choice), notes)
+    return Learned(
+        choice.applied_to(forward),
+        features,
+        labels_mm,
+        validation.solve(choice),
+        notes,
+        choice=choice,
+    )
 
 
 def learn_from_plausible(

@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from ..analysis import Analysis, direct_inputs
+from ..analysis import Analysis
 from ..arrays import Array
 from ..features import Features, Recipe, classic_inputs
 from ..forward import signature_inputs
@@ -33,7 +33,7 @@ class Perturber:
         self.time_us = np.array([sensor.time_uncertainty_us for sensor in rig.sensors])
         self._laplace = None
         if timing and recipe.s_rad_s is not None:
-            self._laplace = Laplace(recipe.s_rad_s / timing.sample_rate_hz, recipe.length, None)
+            self._laplace = Laplace(recipe.s_rad_s / timing.sample_rate_hz, recipe.length)
 
     def unit(self, shape: tuple[int, ...], random: np.random.Generator) -> Array:
         """Of mean 0 and standard deviation 1."""
@@ -56,7 +56,6 @@ class Perturber:
         self, analysis: Analysis, trials: int, random: np.random.Generator
     ) -> tuple[Features, Draws]:
         """Each sample gets an error of its own, and each sensor's clock one for the whole blow."""
-        assert analysis.features is not None
         features, sensors = analysis.features.take(np.zeros(trials, int)), len(self.time_us)
         reading, late_us = (
             self.reading(analysis),
@@ -94,7 +93,7 @@ class Perturber:
         self, analysis: Analysis, trials: int, random: np.random.Generator
     ) -> tuple[Array, Draws]:
         """The inputs of a published method. The paper perturbs each peak and each instant."""
-        inputs, sensors = direct_inputs(analysis, self.method), len(self.time_us)
+        inputs, sensors = analysis.direct_inputs(self.method), len(self.time_us)
         if self.method == "rbf" and self._laplace:
             features, draws = self.features(analysis, trials, random)
             assert features.spectra is not None and features.covariances is not None

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from ..analysis import direct_inputs, noise_to_signal
 from ..arrays import Array
 from ..features import Recipe
 from ..model_file import Contents, Method
@@ -34,7 +33,7 @@ def train_published(
     """Also gives where each blow was found when its position was left out."""
     trained = PaperNetwork.trained if method == "paper" else FeedbackPair.trained
     inputs = np.nan_to_num(
-        np.concatenate([direct_inputs(each, method) for each in measured.analyses])
+        np.concatenate([each.direct_inputs(method) for each in measured.analyses])
     )
     labels_mm = measured.labels_mm
     found_mm, misfits = np.zeros_like(labels_mm), np.zeros(len(labels_mm))
@@ -49,7 +48,7 @@ def train_published(
     graph.output("misfit", misfit, 1)
 
     progress("Precomputing the bounds", 0.85)
-    own = np.array([noise_to_signal(each) for each in measured.analyses])[
+    own = np.array([each.noise_to_signal for each in measured.analyses])[
         :, None, None
     ] ** 2 * np.eye(2)
     rows, each = random.integers(len(inputs), size=TRIALS // 20), 20

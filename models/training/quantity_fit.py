@@ -6,12 +6,13 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.optimize import minimize
 
-from ..analysis import Analyser
+from ..analyser import Analyser
 from ..arrays import Array
 from ..errors import InputError
 from ..force import FORCE_QUANTITIES, measured_force
 from ..model_file import Model
 from ..quantities import Quantities, Quantity
+from ..stretching import deconvolve
 from .examples import Measured, folds_of
 from .graph import Graph, Perceptron, Scaling
 from .levenberg import train_small
@@ -77,13 +78,14 @@ def add_small_networks(
 
 
 def _descriptors(analyser: Analyser, measured: Measured, positions_mm: Array) -> Iterator[Array]:
-    for example, analysis, (x_mm, y_mm) in zip(
-        measured.examples, measured.analyses, positions_mm, strict=True
-    ):
+    force = analyser.model.contents.force if analyser.model else None
+    for analysis, (x_mm, y_mm) in zip(measured.analyses, positions_mm, strict=True):
         analysis.answer.position_mm = (x_mm, y_mm)
-        if linear := analyser.linear_force(analysis):
-            analyser.estimate_force(analysis, linear)
-        yield analyser.descriptors(analysis, example.peaks)
+        if force:
+            analyser.estimate_force(
+                analysis, deconvolve(force.twin, analysis, np.array([x_mm, y_mm, 0]))
+            )
+        yield analyser.descriptors(analysis)
 
 
 def _targets(
@@ -105,7 +107,7 @@ def _targets(
                 row |= {name: estimate[0] for name, estimate in force.estimates.items()}
                 times_ms = np.arange(len(force.force_N)) / rate_hz * 1e3
                 histories[index] = (
-                    times_ms - np.fmin.reduce(analysis.arrivals_us) / 1e3,
+                    times_ms - analysis.first_arrival_us / 1e3,
                     force.force_N,
                 )
         rows.append(row)

@@ -12,6 +12,8 @@ from .examples import Example, measure
 
 WINDOW_DECAY = 4.5  # The signature's kernel falls by this many e-folds over its window.
 MOST_LOOKED_AT = 100
+# From a fixture that holds the edges firmly in the plane, to one that lets them slide.
+STRETCHING_DOUBTS = (0.2, 0.07, 0.02)
 
 
 def recipe_for(rig: Rig, timing: Timing | None, examples: list[Example]) -> Recipe:
@@ -21,7 +23,11 @@ def recipe_for(rig: Rig, timing: Timing | None, examples: list[Example]) -> Reci
     if timing.period:
         first_rad_s = 2 * math.pi * timing.sample_rate_hz / timing.period
         return Recipe(
-            first_rad_s * PLATE_FREQUENCIES, timing.lead, timing.window + 3 * timing.period
+            first_rad_s * PLATE_FREQUENCIES,
+            timing.lead,
+            timing.window + 3 * timing.period,
+            (),
+            STRETCHING_DOUBTS[0],
         )
     some = examples[:: len(examples) // MOST_LOOKED_AT + 1]
     spreads, available, bands = [], [], []

@@ -19,8 +19,8 @@ def error_shape(s: Array, gain: float, shape: float, slope: float = 0.5, width: 
     return gain**2 + np.outer(rise, rise) * (0.97 * alike + 0.03 * np.eye(len(s)))
 
 
-def learn_error(s: Array, features: Features, transfer: Array) -> Array:
-    """The likeliest covariance, given H (events, sensors, s) at the true positions."""
+def learn_error(s: Array, features: Features, transfer: Array) -> tuple[Array, float]:
+    """The likeliest covariance and its cost, given H (events, sensors, s) at the true positions."""
     some = np.linspace(0, len(features) - 1, min(len(features), MOST_EVENTS)).astype(int)
     features, transfer = features.take(some), transfer[some]
     assert features.spectra is not None and features.covariances is not None
@@ -49,4 +49,5 @@ def learn_error(s: Array, features: Features, transfer: Array) -> Array:
         return float((capped + volume).mean())
 
     starts = [np.array([size - 1, size, 0.7, 1.0]) for size in (-7.0, -5.0, -3.0, -1.0)]
-    return shaped(minimise(cost, min(starts, key=cost), np.array([1, 1, 0.5, 1]), 70))
+    best = minimise(cost, min(starts, key=cost), np.array([1, 1, 0.5, 1]), 70)
+    return shaped(best), cost(best)

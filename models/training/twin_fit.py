@@ -95,7 +95,7 @@ class TwinFitter:
             fit = replace(fit, scatter_mm=self._likeliest_scatter(fit))
             fit = self.descend(fit, 1)
             transfer = fit.twin.transfer(self.s, self.landed_mm(fit))
-            fit = replace(fit, error=learn_error(self.s, self.features, transfer))
+            fit = replace(fit, error=learn_error(self.s, self.features, transfer)[0])
         return self.descend(fit, 4)
 
     def explain_more(self, fit: TwinFit) -> TwinFit:

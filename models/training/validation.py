@@ -81,7 +81,7 @@ class Validation:
     def first_choice(self) -> Choice:
         s, error = self.recipe.s_rad_s, None
         if s is not None:
-            error = learn_error(s, self.features, self._predicted(0))
+            error = learn_error(s, self.features, self._predicted(0))[0]
         if self.features.scalars is None:
             return Choice(error, 1.0)
         groups = len(self.recipe.scalars)
