@@ -7,6 +7,7 @@ a sample, and the offset is applied only if the blow fits the model once it is c
 import logging
 from dataclasses import replace
 from functools import partial
+from itertools import islice, product
 
 import numpy as np
 
@@ -21,8 +22,11 @@ log = logging.getLogger(__name__)
 
 SEARCH_RADII_S = (0.02, 0.08, 0.32, 1.28)
 """Nearest first, since the blows before and after look much like the one that is sought."""
+MOST_GUESSES = 4
 LEAST_CORRELATION = 0.5
-BLOW_IN_SIGMAS = 10
+BLOW_IN_SIGMAS = 20
+ONSET_SHARE = 0.2
+"""Of a channel's peak. It is above what is left of an earlier blow."""
 
 
 class Healer:
@@ -70,7 +74,7 @@ class _Search:
         self, source: LinkedSource, pipeline: Pipeline, event: Event, suspects: set[int]
     ) -> None:
         self._source, self._analyser, self._window = source, pipeline.analyser, event.window
-        self._suspects, self._is_misfit = suspects, "misfit" in event.finding["flags"]
+        self._suspects, self._has_failed = suspects, event.finding["status"] != "located"
         self._tried: set[tuple[bytes, tuple[int, ...]]] = set()
         self.end = event.window.last + 1
 
@@ -79,53 +83,64 @@ class _Search:
         rows = self._shifted(np.zeros(window.samples.shape[1], int))
         live = [c for c, values in enumerate(rows.T) if np.isfinite(values).mean() > 0.5]
         trusted = [c for c in live if c not in self._suspects]
-        if not trusted or not (self._is_misfit or len(trusted) < len(live)):
+        if not trusted or not (self._has_failed or len(trusted) < len(live)):
             return False
         rough = self._rough_lags(rows, live, trusted, radius)
-        # A misfit may mean that channels have slipped which nothing else gave away.
-        for kept in [trusted, trusted[:1]] if self._is_misfit else [trusted]:
-            found = [channel for channel in live if channel in rough]
-            anchor = next((channel for channel in kept if channel in rough), None)
-            loose = [channel for channel in found if channel not in kept]
-            if anchor is None or not loose:
-                continue
-            lags = np.full(len(rows.T), rough[anchor])
-            lags[loose] = [rough[channel] for channel in loose]
-            absent = tuple(c for c in range(len(lags)) if c not in kept and c not in loose)
+        # A failed check may mean that channels have slipped which nothing else gave away.
+        choices = [trusted, trusted[:1]] if self._has_failed else [trusted]
+        return any(self._heals_against(kept, rough) for kept in choices)
+
+    def _heals_against(self, kept: list[int], rough: dict[int, list[int]]) -> bool:
+        """The kept channels stay as they are."""
+        loose = sorted(set(rough) - set(kept))
+        if not loose or kept[0] not in rough:
+            return False
+        lags = np.full(self._window.samples.shape[1], rough[kept[0]][0])
+        common = int(lags[0])
+        absent = tuple(c for c in range(len(lags)) if c not in kept and c not in loose)
+        for guess in islice(product(*(rough[channel] for channel in loose)), MOST_GUESSES):
+            lags[loose] = guess
             if self._settle(lags, loose, absent):
-                self._apply({channel: int(lags[channel] - lags[anchor]) for channel in loose})
+                self._apply({channel: int(lags[channel]) - common for channel in loose})
                 return True
         return False
 
     def _rough_lags(
         self, rows: Array, live: list[int], trusted: list[int], radius: int
-    ) -> dict[int, int]:
-        """Where each channel shows the blow that fired the trigger."""
+    ) -> dict[int, list[int]]:
+        """By how much each channel's start of the blow may follow the trigger, likeliest first."""
         window, timing = self._window, self._analyser.timing
-        start = max(window.trigger_at - timing.lead, 1)
-        stop = min(window.trigger_at + timing.window, len(rows))
-        motion = np.nan_to_num(rows[start:stop] - rows[start - 1])
-        early = np.abs(motion[: timing.lead + timing.coincidence // 2]).max(axis=0)
-        struck = [c for c in live if early[c] > BLOW_IN_SIGMAS * window.noise[c]]
+        motion = np.nan_to_num(rows - np.median(rows[: timing.lead], axis=0))
+        sizes = np.abs(motion).max(axis=0)
+        onsets = (np.abs(motion) > ONSET_SHARE * sizes).argmax(axis=0)
+        struck = [
+            channel
+            for channel in live
+            if sizes[channel] > BLOW_IN_SIGMAS * window.noise[channel]
+            and onsets[channel] >= timing.lead
+        ]
         if not struck:
             return {}
-        model_channel = max(struck, key=lambda channel: (channel in trusted, early[channel]))
-        first = window.first + start
-        lags = {}
-        for channel in live:
-            values = self._source.recent(channel, first - radius, len(motion) + 2 * radius)
-            if (place := _best_match(values, motion[:, model_channel])) is not None:
-                lags[channel] = place - radius
-        if model_channel in trusted and not self._is_misfit:
-            lags |= dict.fromkeys(trusted, 0)
-        return lags | {model_channel: 0}
+        guide = max(struck, key=lambda channel: (channel in trusted, sizes[channel]))
+        start, guide_lag = int(onsets[guide]) - timing.lead, int(onsets[guide]) - window.trigger_at
+        pattern = motion[start : start + timing.lead + timing.window, guide]
+        lags = {guide: [guide_lag]}
+        if guide in trusted and not self._has_failed:
+            lags = dict.fromkeys(trusted, [guide_lag])
+        for channel in set(live) - set(lags):
+            first = window.first + start - radius
+            values = self._source.recent(channel, first, len(pattern) + 2 * radius)
+            if places := _matches(values, pattern):
+                lags[channel] = [guide_lag + place - radius for place in places]
+        return lags
 
     def _settle(self, lags: Array, loose: list[int], absent: tuple[int, ...]) -> bool:
         """Corrects the lags of the loose channels. True if the blow then fits."""
-        if (attempt := (lags.tobytes(), tuple(loose))) in self._tried:
+        roughly = self._corrected(lags, absent)
+        if (attempt := (roughly.samples.tobytes(), tuple(loose))) in self._tried:
             return False
         self._tried.add(attempt)
-        fine = self._analyser.lags_samples(self._corrected(lags, absent), loose)
+        fine = self._analyser.lags_samples(roughly, loose)
         if fine is None:
             return False
         lags[loose] += np.rint(fine).astype(int)
@@ -149,11 +164,11 @@ class _Search:
         )
 
 
-def _best_match(values: Array, pattern: Array) -> int | None:
-    """The place in `values` that correlates best with the pattern, if any does well."""
+def _matches(values: Array, pattern: Array) -> list[int]:
+    """The places in `values` that correlate well with the pattern, best first."""
     valid = np.flatnonzero(np.isfinite(values))
     if len(valid) < len(pattern) // 2:
-        return None
+        return []
     values = np.interp(np.arange(len(values)), valid, values[valid])
     values, pattern = values - values.mean(), pattern - pattern.mean()
     count, size = len(pattern), 1 << len(values).bit_length()
@@ -164,5 +179,8 @@ def _best_match(values: Array, pattern: Array) -> int | None:
     # Far from a blow, or where the link was down, there is nothing to correlate with.
     scales = np.sqrt(np.maximum(energies, 1e-3 * (pattern @ pattern)) * (pattern @ pattern))
     correlations = np.abs(products) / scales
-    place = int(correlations.argmax())
-    return place if correlations[place] > LEAST_CORRELATION else None
+    places: list[int] = []
+    while len(places) < MOST_GUESSES and correlations.max() > LEAST_CORRELATION:
+        places.append(place := int(correlations.argmax()))
+        correlations[max(place - count, 0) : place + count] = 0
+    return places

@@ -27,6 +27,9 @@ class Device(ABC):
     def measure(self, values: Array) -> bytes:
         """Takes the next samples, (samples, its channels), and returns what it sends."""
 
+    def lose(self, count: int) -> None:  # noqa: B027 (only a counter shows a loss)
+        """These samples never leave the device."""
+
     def answer(self, command: str) -> bytes:
         return self.refusal
 
@@ -154,6 +157,9 @@ class IldSensor(Device):
         frames = np.column_stack([columns[name] for name in self._values]).astype(np.int32)
         octets = (frames[:, :, None] >> np.array([0, 6, 12]) & 0x3F).reshape(len(values), -1)
         return (octets | self._tags).astype(np.uint8).tobytes() if self._is_sending else b""
+
+    def lose(self, count: int) -> None:
+        self._counter += count
 
     def answer(self, command: str) -> bytes:
         if command in ("OUTPUT NONE", "OUTPUT RS422"):

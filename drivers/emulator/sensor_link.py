@@ -71,8 +71,7 @@ class SensorLink:
             self._drifted = drifted[-1]
         dropped, sent = np.split(values, [self._to_drop])
         self._to_drop -= len(dropped)
-        if len(dropped):
-            self.device.measure(dropped)
+        self.device.lose(len(dropped))
         if len(sent):
             self._send(self.device.measure(sent))
 

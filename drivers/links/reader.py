@@ -17,6 +17,8 @@ STALL_S = 1.0
 LONGEST_SILENCE_S = 10.0
 """When all links fall silent, the pulse train may only have paused."""
 BUFFER_BYTES = 1 << 17
+SMALL_READ_BYTES, PAUSE_S = 2048, 0.002
+"""A sensor that sends each record on its own would otherwise keep a whole core busy."""
 
 
 class LinkPlan(NamedTuple):
@@ -88,6 +90,8 @@ class LinkReader(threading.Thread):
                     if behind_s > STALL_S or silent_s > LONGEST_SILENCE_S and has_delivered:
                         raise TimeoutError(cause)
                     self.fault = f"{self.plan.url}: {cause}"
+            if 0 < count < SMALL_READ_BYTES:
+                time.sleep(PAUSE_S)
             polled_s = now_s
 
     def _hear(self, words: list[str], now_s: float) -> None:

@@ -57,7 +57,7 @@ class IldDecoder(Decoder):
         tags = frame_tags(len(values), mark)
         self._framer = Framer(
             len(tags),
-            lambda frames: (frames & 0xC0 == tags).all(axis=1),
+            lambda frames: (frames & 0xC0).view(f"V{len(tags)}")[:, 0] == np.void(tags.tobytes()),
             streak=2,
             reply=re.compile(rb"[\t\n\r -~]*->\s*"),
         )
@@ -81,11 +81,16 @@ class IldDecoder(Decoder):
 
     def _value(self, frames: Array, name: Value) -> Array:
         first = 3 * self._values.index(name)
-        low, middle, high = (frames[:, first : first + 3] & 0x3F).astype(np.int32).T
+        low, middle, high = frames[:, first : first + 3].T.astype(np.int32, order="C") & 0x3F
         return low | middle << 6 | high << 12
 
     def _follow_counter(self, counts: Array, counters: Array) -> Iterator[Run]:
         """There is no checksum, so a jump is believed only if the next frame goes on from it."""
+        goes_on = int(counters[0]) - 1 == self._last_counter and not len(self._unconfirmed)
+        if goes_on and (counters[1:] - counters[:-1] == 1).all():
+            self._last_counter = int(counters[-1])
+            yield Run(self._to_millimetres(counts))
+            return
         frames = np.concatenate([self._unconfirmed, np.column_stack([counts, counters])])
         jumps = np.flatnonzero(np.diff(frames[:, 1]) % COUNTER_PERIOD != 1) + 1
         for stretch in np.split(frames, jumps):

@@ -12,6 +12,7 @@ CR = b"\r"
 INVALID = 0x7FFFFFFF
 REFUSAL = "ER"
 _REPLY = rb"(?:OK|ER|ZW-[ -~]{1,60})"
+_DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"000000000")
 # No head measures this far. The limit tells values from text and from records out of step.
 _FARTHEST_NM = 1 << 27
 
@@ -111,7 +112,13 @@ class AsciiDecoder(Decoder):
         return runs
 
     def _parse(self, text: bytes) -> Array:
-        if b"9.9" in text or b"--" in text:
-            text = self._NOT_MEASURED.sub(b"nan", text)
         text = text.replace(self._between, b" ").replace(self._end, b" ")
-        return np.fromstring(text, sep=" ")[self._task :: self._tasks].astype(np.float32)
+        decimals = text.index(b" ", point := text.find(b".") + 1) - point
+        usual_ending = b".%s " % (b"0" * decimals)
+        is_uniform = text.translate(_DIGITS_TO_ZERO).count(usual_ending) == text.count(b".")
+        if is_uniform and b"--" not in text and b"9.9" not in text:
+            # Integers parse several times as fast.
+            values_mm = np.fromstring(text.replace(b".", b""), np.int64, sep=" ") / 10**decimals
+        else:
+            values_mm = np.fromstring(self._NOT_MEASURED.sub(b"nan", text), sep=" ")
+        return values_mm[self._task :: self._tasks].astype(np.float32)

@@ -1,0 +1,172 @@
+"""The drivers against the emulator's faults, and healing by impact."""
+
+import math
+from contextlib import ExitStack, closing
+
+import numpy as np
+import pytest
+import serial
+from linked import RIG, blocks_of, read_to, read_until, rig_with, settings_for, source_for, states
+
+from impactd.daemon.config import DEMO_RIG
+from impactd.daemon.finding import Event
+from impactd.daemon.healing import Healer
+from impactd.daemon.pipeline import Pipeline
+from impactd.drivers.emulator.emulator import Emulator
+from impactd.drivers.links import reader
+from impactd.models.model_file import load_model
+
+ALL_UP = ["up"] * 4
+ILD = {"rig": rig_with(kind="ILD2300-4"), "ports": "pty", "baud": 4_000_000}
+
+
+@pytest.fixture
+def connect(monkeypatch):
+    monkeypatch.setattr(reader, "STALL_S", 0.4)
+    with ExitStack() as stack:
+
+        def emulator_and_source(driver="zw7000", rig=RIG, ports="tcp", options=(), **keys):
+            settings = settings_for(driver, **keys)
+            emulator = stack.enter_context(Emulator(rig, settings, ports=ports, **dict(options)))
+            return emulator, stack.enter_context(closing(source_for(emulator, settings)))
+
+        yield emulator_and_source
+
+
+def wait_for(source, channel, state, detail=""):
+    def is_there(_blocks):
+        link = source.links()[channel]
+        return link.state == state and detail in link.detail
+
+    return read_until(source, is_there)
+
+
+@pytest.mark.parametrize(
+    "fault, amount, detail",
+    [
+        ("unplug", 0.3, "refused"),
+        ("half-open", 0, "sends nothing"),
+        ("silence", 1, "sends nothing"),
+    ],
+)
+def test_a_dead_link_is_reported_bridged_and_reopened(connect, fault, amount, detail):
+    emulator, source = connect()
+    read_to(source, 1)
+    emulator.inject(fault, "s2", amount)
+    blocks = wait_for(source, 1, "down", detail) + wait_for(source, 1, "unaligned", "missed")
+    assert any(np.isnan(block.samples).all(axis=0).tolist() == [0, 1, 0, 0] for block in blocks)
+    assert blocks[-1].unaligned == (1,) and np.isfinite(blocks[-1].samples).all()
+
+
+def test_a_controller_that_starts_late_is_not_taken_as_aligned(connect):
+    emulator, source = connect()
+    emulator.inject("silence", "s4", 1.3)
+    wait_for(source, 3, "unaligned", "started late")
+
+
+def test_a_pause_of_the_pulse_train_loses_nothing(connect):
+    emulator, source = connect(options={"end_s": 0.05})
+    blocks = wait_for(source, 0, "down", "sends nothing")
+    emulator.end_at(0.1)
+    blocks += read_to(source, 5000)
+    assert sum(len(block.samples) for block in blocks if not block.unaligned) == 5000
+
+
+def test_an_er_in_the_stream_is_reported_and_costs_no_sample(connect):
+    emulator, source = connect()
+    emulator.inject("error", "s1", at_s=0.01)
+    blocks = wait_for(source, 0, "up", "answered ER") + read_to(source, 5000)
+    assert not any(block.unaligned for block in blocks)
+
+
+def test_the_wrong_format_is_named(connect):
+    emulator, _ = connect(format="ascii")
+    with closing(source_for(emulator, settings_for("zw7000"))) as source:
+        assert not wait_for(source, 0, "down", "check the format")
+
+
+def test_a_busy_serial_port_is_explained(connect):
+    emulator, source = connect("optoncdt", **ILD)
+    with serial.Serial(emulator.urls[0], exclusive=True):
+        wait_for(source, 0, "down", "another program is using the port")
+
+
+def test_the_counter_carries_alignment_over_lost_frames_and_a_pulled_cable(connect):
+    options = {"keep_samples": True}
+    emulator, source = connect("optoncdt", **ILD, options=options, values=("distance", "counter"))
+    emulator.inject("drop", "s1", 7, at_s=0.02)
+    emulator.inject("garbage", "s2", at_s=0.02)
+    emulator.inject("unplug", "s3", 0.1, at_s=0.04)
+    wait_for(source, 2, "up", "missed")
+    last = read_until(source, lambda blocks: blocks and not blocks[-1].unaligned)[-1]
+    np.testing.assert_allclose(last.samples, emulator.samples()[last.first : last.end], atol=1e-4)
+    assert source.links()[0].detail == "missed 7 samples so far"
+    emulator.inject("invalid", "s4", 5)
+    wait_for(source, 3, "up", "no peak")
+
+
+def test_the_log_rearms_reports_its_blind_time_and_survives_an_er(connect):
+    emulator, source = connect(mode="log", log_records=1000)
+    first, second = read_until(source, lambda blocks: len(blocks) == 2)
+    assert second.first > first.end == 1000
+    assert "blind for" in source.links()[0].detail
+    assert source.identities() == ["ZW-7000 Ver2.020 2016/03/10"] * 4
+    emulator.inject("error", "s3", 0.3)
+    wait_for(source, 2, "down", "answered ER to")
+    read_until(source, lambda blocks: blocks and states(source) == ALL_UP)
+
+
+def test_a_log_is_read_when_the_pulses_end_and_a_short_one_is_unaligned(connect):
+    emulator, source = connect(mode="log", options={"end_s": 0.01})
+    emulator.inject("drop", "s2", 3)
+    (block,) = read_until(source, len)
+    assert (len(block.samples), block.unaligned, states(source)[1]) == (500, (1,), "unaligned")
+
+
+def findings_of(source):
+    pipeline = Pipeline(RIG, 50_000, load_model(DEMO_RIG.with_name("model.onnx")))
+    healer = Healer(source, pipeline)
+    for block in filter(None, blocks_of(source)):
+        for event in pipeline.feed(block):
+            if isinstance(event, Event):
+                healer.after(event)
+                yield event.finding
+
+
+SLIPS = {
+    "one record": [("drop", "s2", 1)],
+    "longer than a blow": [("drop", "s2", 300)],
+    "late, after garbage": [("garbage", "s1", 5000)],
+    "two unnoticed": [("drop", "s1", 7), ("drop", "s3", 100)],
+    "all four": [
+        ("drop", "s1", 20),
+        ("drop", "s3", 40),
+        ("garbage", "s2", 99),
+        ("garbage", "s4", 5),
+    ],
+}
+
+
+@pytest.mark.parametrize("faults", SLIPS.values(), ids=SLIPS)
+def test_one_impact_heals_a_slip(connect, faults):
+    emulator, source = connect(options={"paced": False, "end_s": 0.7})
+    for fault in faults:
+        emulator.inject(*fault, at_s=0.05)
+    emulator.strike(30, -20, at_s=0.2)
+    blow = emulator.strike(-40, 25, at_s=0.6)
+    findings = findings_of(source)
+    first, second = next(findings), next(findings)
+    assert first["status"] != "located" or first["bad_sensors"] == [faults[0][1]]
+    assert (second["status"], second["bad_sensors"], states(source)) == ("located", [], ALL_UP)
+    assert math.dist((second["x_mm"], second["y_mm"]), (blow.x_mm, blow.y_mm)) < 2
+
+
+def test_a_sensor_that_has_moved_is_not_mistaken_for_a_slip(connect, caplog):
+    caplog.set_level("INFO")
+    emulator, source = connect(options={"paced": False, "end_s": 0.7})
+    emulator.bench.sensors_mm[1] += 15
+    for at_s in 0.2, 0.6:
+        emulator.strike(30, -20, at_s=at_s)
+    findings = findings_of(source)
+    assert next(findings)["bad_sensors"] == next(findings)["bad_sensors"] == ["s2"]
+    assert "aligned again" not in caplog.text
