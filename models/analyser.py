@@ -110,7 +110,7 @@ class Analyser:
         solution = locator.solve(analysis.features)
         deconvolved = deconvolve(force.twin, analysis, solution.unknowns[0])
         if heavy := deconvolved.stretching > RELIEVE_FROM:
-            unknowns = relieve(
+            unknowns, _ = relieve(
                 force.twin, self.reader, locator.feedback, analysis, solution.positions_mm[0]
             )
             solution = locator.feedback.polish(analysis.features, unknowns[None, :2])

@@ -10,6 +10,7 @@ import numpy as np
 from .arrays import Array
 from .contact import Blow, hertz_stiffness, strike
 from .errors import InputError
+from .membrane import membrane_forms, restrained
 from .plate import BATCH_SHARE, SPECIMEN_SIZE, plate_model, specimen_spread
 from .rig import Rig
 
@@ -18,9 +19,7 @@ __all__ = ["Bench", "Blow", "Response"]
 # More than the twin has, so that no model is ever tested on its own equations.
 BENCH_TERMS = 520
 BENCH_MODES = 280
-STRETCHING_MODES = 40
-# Between edges that slide freely (0) and edges that cannot move in the plane (1).
-IN_PLANE_RESTRAINT = 0.4
+IN_PLANE_RESTRAINT = 0.15
 UNSTATED_NOISE_MM = 0.002
 
 
@@ -107,7 +106,7 @@ class Bench:
             damping=modes.damping[kept],
             vectors=modes.vectors[:, kept],
         )
-        self.membrane = IN_PLANE_RESTRAINT**0.5 * self._plate.membrane(modes, STRETCHING_MODES)
+        self.membrane = restrained(membrane_forms(self._plate, modes), IN_PLANE_RESTRAINT)
 
     @property
     def plate_kg(self) -> float:

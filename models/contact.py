@@ -47,7 +47,7 @@ def hertz_stiffness(plate: Plate) -> float:
 
 
 def strike(modes: Modes, blow: Blow, hertz: float, membrane: Array | None = None) -> Contact:
-    """`membrane` is a matrix G over the first modes: stretching resists with the forces (q G q) G q."""
+    """With `membrane`, the forms of `membrane_forms`, the plate stiffens as it bends."""
     shape = modes.shapes(np.array([[blow.x_mm, blow.y_mm]]))[0]
     period_s = 2 * math.pi / modes.first_rad_s
     rigid_contact_s = 3.2 * (blow.mass_kg**2 / hertz**2 / blow.speed_m_s) ** 0.2
@@ -73,9 +73,9 @@ def strike(modes: Modes, blow: Blow, hertz: float, membrane: Array | None = None
             break
         loads = shape * force_N
         if membrane is not None:
-            low_m = ahead_m[: len(membrane)]
-            stretch = membrane @ low_m
-            loads[: len(membrane)] -= (low_m @ stretch) * stretch
+            low_m = ahead_m[: membrane.shape[1]]
+            pulls = (membrane.reshape(-1, len(low_m)) @ low_m).reshape(-1, len(low_m))
+            loads[: len(low_m)] -= pulls @ low_m @ pulls
         state = state * turn + push * loads
         slowing_m_s = force_N * step_s / blow.mass_kg
         place_m += (speed_m_s - slowing_m_s / 2) * step_s

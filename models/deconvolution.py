@@ -22,7 +22,7 @@ class Deconvolved(NamedTuple):
     unresolved: float
     """About the share of the peak that may lie above the band that the noise lets through."""
     stretching: float
-    """By what share stretching would raise the force, were the edges immovable."""
+    """By what share stretching raises the force in a usual fixture."""
     relieved: bool
 
 
@@ -52,10 +52,14 @@ class ModalTwin:
     skews: Array
     """In samples."""
     membrane: Array
-    """G: between immovable edges, modes of q mm are resisted by the forces (q G q) G q."""
+    """The forms of `membrane_forms`, for modes in mm."""
     shapes: Surface
     """The modes; the static rest at each sensor and under the blow; the stretching per
     deflection squared; and the logarithm of a correction to the force."""
+    restraints: tuple[float, float]
+    """How much the fixture gives of two shapes of stretching: that between sliding edges, and
+    the even tension that immovable edges add."""
+    restraint_spread: float = 0.25
 
     @cached_property
     def _plans(self) -> dict[tuple[int, int], _Plan]:
@@ -114,12 +118,12 @@ class Struck:
 
     def _spectra(self, values: Array) -> Array:
         plan = self._plan
-        return np.fft.rfft(values[:, : len(plan.window)] * plan.window, plan.size)[
-            :, : len(plan.smoothing)
+        return np.fft.rfft(values[..., : len(plan.window)] * plan.window, plan.size)[
+            ..., : len(plan.smoothing)
         ]
 
     def _signals(self, spectra: Array) -> Array:
-        return np.fft.irfft(spectra, self._plan.size)[:, : len(self._plan.window)]
+        return np.fft.irfft(spectra, self._plan.size)[..., : len(self._plan.window)]
 
     def _force(self, values: Array, noise: float, weights: Array) -> tuple[Array, Array, Array]:
         """The force's spectrum, the filter's gain, and the inverse of the noise's power."""
@@ -166,16 +170,25 @@ class Struck:
     def relief(
         self, values: Array, noise: float, weights: Array, loads: Array | float
     ) -> tuple[Array, Array]:
-        """By how much immovable edges would lessen the motion, at each sensor and under the blow;
-        and the spectra of the modal loads that do so. `loads` are those already allowed for."""
+        """For each shape of stretching, by how much it lessens the motion at
+        each sensor and under the blow; and the spectra of the modal loads that do so.
+
+        `loads` are those that `values` already allow for.
+        """
         plan, twin = self._plan, self._twin
         driving = self._shape[:, None] * self._force(values, noise, weights)[0] - loads
-        modes_mm = self._signals(twin.own_scale * self._receptance * driving) * plan.valid_growth
-        pulls = twin.membrane @ modes_mm
-        new_loads = self._spectra(pulls * np.vecdot(modes_mm, pulls, axis=0))
+        forms, count = twin.membrane, twin.membrane.shape[1]
+        modes_mm = (
+            self._signals((twin.own_scale * self._receptance * driving)[:count]) * plan.valid_growth
+        )
+        modes_mm = modes_mm.astype(np.float32)
+        pulls = (forms.reshape(-1, count) @ modes_mm).reshape(len(forms), count, -1)
+        pulls *= np.einsum("fmt,mt->ft", pulls, modes_mm)[:, None]
+        new_loads = np.zeros((2, *driving.shape), complex)
+        new_loads[:, :count] = self._spectra(np.array([pulls[:-1].sum(0), pulls[-1]]))
         spectra = self._sights @ (self._receptance * new_loads)
-        spectra[:-1] *= plan.skew
+        spectra[:, :-1] *= plan.skew
         missing = values.shape[1] - len(plan.window)
         return np.pad(
-            self._signals(spectra) * plan.growth, ((0, 0), (0, missing)), "edge"
+            self._signals(spectra) * plan.growth, ((0, 0), (0, 0), (0, missing)), "edge"
         ), new_loads

@@ -88,7 +88,7 @@ def own_doubts(blow: Deconvolved) -> list[float]:
     """The part of each quantity's interval that this blow's noise, sharpness and depth give."""
     noise, stretching = (
         2 * blow.noise_N / (float(blow.force_N.max()) + 1e-300),
-        0.04 * blow.stretching,
+        0.12 * blow.stretching,
     )
     shares = ((1, 1), (3, 3), (1, 0.3), (1, 1))
     return [math.hypot(a * noise, b * blow.unresolved, stretching) for a, b in shares]

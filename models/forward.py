@@ -37,7 +37,7 @@ class SignatureMap:
             if precision is None:
                 total = with_model_error(covariances, spectra, rows[:, -1], self.error)
                 precision = self.weight * np.linalg.inv(total)
-            return project(spectra, precision, rows)[0]
+            return project(spectra, precision, rows)
 
         return normal_equations
 

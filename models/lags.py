@@ -45,7 +45,7 @@ def fit_lags(
         rows = surface.at(places) * weights * np.exp(-lags[:, None, :, None] * s)
         rows = np.concatenate([rows[:, :2], rows[:, -1:] * late, rows[:, -1:]], axis=1)
         total = with_model_error(features.covariances, every, rows[:, -1], forward.signature.error)
-        gram = project(every, np.linalg.inv(total), rows)[0]
+        gram = project(every, np.linalg.inv(total), rows)
         covariances = np.linalg.inv(gram[:, :-1, :-1] + np.diag(reach**-2))
         step = np.vecdot(covariances, gram[:, -1:, :-1])
         step /= np.maximum(np.abs(step / reach).max(1, keepdims=True), 1)

@@ -8,7 +8,7 @@ import numpy as np
 
 from .arrays import Array
 from .rig import Plate
-from .ritz import FIELD_DEGREE, Ritz, bending_stiffness
+from .ritz import FIELD_DEGREE, Ritz, laminate_stiffness
 
 TWIN_TERMS = 200
 FINE_TERMS = 1000
@@ -68,7 +68,7 @@ def modal_receptance(s: Array, natural_rad_s: Array, damping: Array) -> Array:
 class PlateModel:
     def __init__(self, plate: Plate, terms: int) -> None:
         self.plate, self.ritz = plate, Ritz(plate.size_mm, terms)
-        self.bending_N_m = bending_stiffness(plate)
+        self.bending_N_m = laminate_stiffness(plate)[1]
         self.rigidity_N_m = math.sqrt(self.bending_N_m[0, 0] * self.bending_N_m[1, 1])
         self.mass_kg_m2 = plate.material.density_kg_m3 * plate.height_mm / 1e3
         self.short_side_m = min(plate.size_mm) / 1e3
@@ -127,18 +127,6 @@ class PlateModel:
         return Modes(
             self.ritz, natural_rad_s, damping.clip(max=0.5), unmix.T @ vectors, first_rad_s
         )
-
-    def membrane(self, modes: Modes, count: int) -> Array:
-        """G over the first modes: between immovable edges, stretching resists with (q G q) G q.
-
-        This is Berger's approximation: one even tension, from the mean squared slope.
-        """
-        held = [edge != "free" for edge in self.plate.edges]
-        directions = (all(held[:2]) + all(held[2:])) / 2
-        size_m4 = (self.plate.height_mm / 1e3) ** 2 * math.prod(self.plate.size_mm) / 1e6
-        vectors = modes.vectors[:, :count]
-        slopes = vectors.T @ self.ritz.slopes() @ vectors
-        return math.sqrt(6 * directions * self.rigidity_N_m / size_m4) * slopes
 
 
 @lru_cache(maxsize=4)

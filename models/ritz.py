@@ -13,8 +13,8 @@ CURVATURES = ((2, 0, 1.0), (0, 2, 1.0), (1, 1, 2.0))
 FIELD_DEGREE = 4
 
 
-def bending_stiffness(plate: Plate) -> Array:
-    """The 3 x 3 matrix D of laminate theory, in N m, less what stretching relieves."""
+def laminate_stiffness(plate: Plate) -> tuple[Array, Array]:
+    """Laminate theory's A in N/m, and its D in N m less what coupling relieves."""
     material = plate.material
     if material.E_GPa is not None and material.nu is not None:
         along = across = material.E_GPa
@@ -40,7 +40,7 @@ def bending_stiffness(plate: Plate) -> Array:
     stretch, coupling, bending = (
         np.tensordot(np.diff(faces_m**power) / power, turned, 1) for power in (1, 2, 3)
     )
-    return bending - coupling @ np.linalg.solve(stretch, coupling)
+    return stretch, bending - coupling @ np.linalg.solve(stretch, coupling)
 
 
 class Axis:

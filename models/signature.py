@@ -74,23 +74,24 @@ def with_model_error(covariances: Array, spectra: Array, transfer: Array, relati
     return covariances + amplitude.conj()[:, :, None] * relative * amplitude[:, None]
 
 
-def project(spectra: Array, precision: Array, rows: Array) -> tuple[Array, Array]:
-    """The normal equations of a Gauss-Newton step, and the force's transform.
+def project(spectra: Array, precision: Array, rows: Array, offsets: Array | None = None) -> Array:
+    """The normal equations of a Gauss-Newton step.
 
     `spectra` is (events, channels, s). `rows` is (events, unknowns + 1, channels, s): the
-    derivatives of H, then H. The result is (events, unknowns + 1, unknowns + 1) with the residual
-    last, so that its corner is the chi-square.
+    derivatives of H, then H. `offsets` are the derivatives by further unknowns that add to the
+    spectra directly. The result has the residual last, so that its corner is the chi-square.
     """
-    events, count = rows.shape[:2]
     transfer = rows[:, -1]
     spread = np.linalg.inv(precision * (transfer.mT @ transfer.conj()))
     force = np.vecdot(transfer, spectra @ precision, axis=1)[:, None] @ spread
     changes = rows * force[:, None]
     np.subtract(spectra, changes[:, -1], out=changes[:, -1])
-    weighted = (changes.reshape(events, -1, rows.shape[-1]) @ precision).reshape(rows.shape)
+    if offsets is not None:
+        changes = np.concatenate([changes[:, :-1], offsets, changes[:, -1:]], axis=1)
+    weighted = (changes.reshape(len(rows), -1, rows.shape[-1]) @ precision).reshape(changes.shape)
     absorbed = np.vecdot(transfer[:, None], weighted, axis=2)
     gram = _real_products(weighted, changes) - _real_products(absorbed @ spread, absorbed)
-    return 2 * gram, force[:, 0]
+    return 2 * gram
 
 
 def _real_products(left: Array, right: Array) -> Array:

@@ -9,15 +9,13 @@ from .analysis import Analysis
 from .arrays import Array
 from .deconvolution import Deconvolved, ModalTwin
 from .features import FeatureReader
-from .feedback import Feedback
+from .feedback import STIFFNESS_SPREAD, Feedback
+from .signature import project, with_model_error
 
-RELIEVE_FROM = 0.1
+RELIEVE_FROM = 0.04
 ROUNDS = 3
-# How firmly a fixture holds the edges in the plane: 0 lets them slide, 1 not at all.
-TRIED_RESTRAINTS = np.array([0.0, 0.4, 0.8])
-USUAL_RESTRAINT, RESTRAINT_SPREAD = 0.3, 0.3
-# For the share of the stretching that one even tension does not describe.
-LEFT_OVER_DOUBT = 0.15
+# For the share of the stretching that neither of its two shapes describes.
+LEFT_OVER_DOUBT = 0.05
 
 
 def sound_weights(analysis: Analysis) -> Array:
@@ -41,33 +39,46 @@ def deconvolve(twin: ModalTwin, analysis: Analysis, unknowns: Array) -> Deconvol
 
 def relieve(
     twin: ModalTwin, reader: FeatureReader, feedback: Feedback, analysis: Analysis, start_mm: Array
-) -> Array:
-    """Changes the analysis, with the restraint that fits best. Gives the unknowns that go with it."""
+) -> tuple[Array, Array]:
+    """Changes the analysis. Gives the feedback's unknowns, and the restraints that fit best."""
     motion, features, weights = analysis.motion, analysis.features, sound_weights(analysis)
-    assert motion and reader.laplace and features.spectra is not None
-    noise, unknowns = float((motion.noise * weights).max()), np.r_[start_mm, 0.0]
-    values, restraint = motion.values, USUAL_RESTRAINT
+    signature, laplace = feedback.forward.signature, reader.laplace
+    assert motion and laplace and signature and features.spectra is not None
+    noise, trust = float((motion.noise * weights).max()), features.weights[:, :, None]
+    covariances = laplace.covariance(motion, noise, LEFT_OVER_DOUBT)[None]
+    centre = np.r_[start_mm, 0.0, twin.restraints]
+    prior = (
+        np.array(
+            [signature.transfer.grid.span_mm / 10] * 2
+            + [STIFFNESS_SPREAD]
+            + [twin.restraint_spread] * 2
+        )
+        ** -2.0
+    )
+    guess, values = centre.copy(), motion.values
     loads: Array | float = 0.0
     for _ in range(ROUNDS):
-        relief_mm, unit_loads = twin.struck_at(unknowns, values.shape[1], padding=2).relief(
+        reliefs_mm, unit_loads = twin.struck_at(guess, values.shape[1], padding=2).relief(
             values, noise, weights, loads
         )
-        covariances = reader.laplace.covariance(
-            motion, noise, LEFT_OVER_DOUBT * max(restraint, 0.1)
-        )[None]
-        trials = replace(features, covariances=covariances).take(
-            np.zeros(len(TRIED_RESTRAINTS), int)
+        changes = laplace.transform(reliefs_mm[:, :-1])
+        spectra = (features.spectra + np.tensordot(guess[3:], changes, 1)) * trust
+        rows = signature.transfer.at(guess[None, :3]) * trust
+        precision = np.linalg.inv(
+            with_model_error(covariances, spectra, rows[:, -1], signature.error)
         )
-        change = reader.laplace.transform(relief_mm[:-1])
-        trials.spectra = features.spectra + TRIED_RESTRAINTS[:, None, None] * change
-        found = feedback.polish(trials, unknowns[None, :2])
-        costs = found.costs + ((TRIED_RESTRAINTS - USUAL_RESTRAINT) / RESTRAINT_SPREAD) ** 2
-        curves = np.polyfit(TRIED_RESTRAINTS, np.column_stack([costs, found.unknowns]), 2)
-        restraint = float(np.clip(-curves[1, 0] / (2 * max(curves[0, 0], 1e-9)), 0, 1.5))
-        unknowns = feedback.within_reach(np.polyval(curves[:, 1:], restraint))
-        values, loads = motion.values + restraint * relief_mm[:-1], restraint * unit_loads
+        gram = project(spectra, precision, rows, -changes[None] * trust)[0]
+        guess += np.linalg.solve(
+            gram[:-1, :-1] + np.diag(prior), gram[-1, :-1] - prior * (guess - centre)
+        )
+        guess = np.r_[feedback.within_reach(guess[:3]), guess[3:].clip(-0.2, 2)]
+        relief_mm, loads = (
+            np.tensordot(guess[3:], reliefs_mm, 1),
+            np.tensordot(guess[3:], unit_loads, 1),
+        )
+        values = motion.values + relief_mm[:-1]
     analysis.features = replace(
-        features, spectra=features.spectra + restraint * change, covariances=covariances
+        features, spectra=laplace.transform(values)[None], covariances=covariances
     )
-    analysis.motion, analysis.relief_mm = replace(motion, values=values), restraint * relief_mm[-1]
-    return unknowns
+    analysis.motion, analysis.relief_mm = replace(motion, values=values), relief_mm[-1]
+    return guess[:3], guess[3:]

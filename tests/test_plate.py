@@ -5,7 +5,7 @@ from impactd.models import plate as parameters
 from impactd.models.contact import Blow, hertz_stiffness, strike
 from impactd.models.plate import SPECIMEN_SIZE, PlateModel
 from impactd.models.rig import Plate
-from impactd.models.ritz import bending_stiffness
+from impactd.models.ritz import laminate_stiffness
 
 STEEL = {"E_GPa": 200, "nu": 0.3, "density_kg_m3": 7800}
 CARBON = {"E1_GPa": 135, "E2_GPa": 9, "G12_GPa": 5, "nu12": 0.3, "density_kg_m3": 1580}
@@ -46,9 +46,8 @@ def test_centre_deflection_is_the_textbooks(edges, expected):
 
 def test_turning_a_laminate_swaps_its_stiffnesses():
     def stiffness(layup):
-        return bending_stiffness(
-            Plate(size_mm=(1, 1), edges="free", layup_deg=layup, ply_mm=0.5, material=CARBON)
-        )
+        plate = Plate(size_mm=(1, 1), edges="free", layup_deg=layup, ply_mm=0.5, material=CARBON)
+        return laminate_stiffness(plate)[1]
 
     along, across, oblique = stiffness([0, 0]), stiffness([90, 90]), stiffness([45, 45])
     assert along[0, 0] == pytest.approx(135 / 12 / (1 - 0.09 * 9 / 135))

@@ -10,7 +10,8 @@ from ..arrays import Array
 from ..contact import hertz_stiffness
 from ..deconvolution import Deconvolved, ModalTwin
 from ..force import FORCE_QUANTITIES, ForceLaw, ForceModel, measured_force, own_doubts
-from ..stretching import USUAL_RESTRAINT, deconvolve
+from ..membrane import STRETCHING_MODES, USUAL_RESTRAINT, membrane_forms, restrained
+from ..stretching import deconvolve
 from ..timing import Timing
 from ..twin import LOG_GAIN, SKEW_US, Twin
 from .examples import Measured, sites_of, sum_by
@@ -20,8 +21,8 @@ from .twin_forward import plate_grid
 MODES = 64
 SHAPE_INTERVALS = 24
 MOST_BLOWS = 300
-# Up to this much stretching, a force is within a tenth whatever the fixture does.
-LIGHT_STRETCHING = 0.2
+# Up to the first, the fixture hardly matters to the force. From the second, a drop tests it.
+LIGHT_STRETCHING, HEAVY_STRETCHING = 0.08, 0.1
 LEAST_DOUBTS = (0.02, 0.04, 0.015, 0.04)
 
 
@@ -33,8 +34,9 @@ def modal_twin(twin: Twin, timing: Timing) -> ModalTwin:
     rest = bent[:, MODES:] @ seen[:, MODES:].T + twin.dent(grid.nodes_mm) * gains.T
     own_rest = (bent * shapes)[:, MODES:].sum(1) + twin.own_dent(grid.nodes_mm)
     # The work that stretching takes in the static shape, against the work that bending takes.
-    membrane, low = twin.plate.membrane(modes, MODES) / 1e9**0.5, bent[:, :MODES]
-    stretching = np.vecdot(low @ membrane, low) ** 2 / (np.vecdot(bent, shapes) + own_rest / 2) ** 3
+    membrane, low = membrane_forms(twin.plate, modes) / 1e9**0.5, bent[:, :STRETCHING_MODES]
+    stretched = (np.vecdot(low @ restrained(membrane, USUAL_RESTRAINT), low) ** 2).sum(0)
+    stretching = stretched / (np.vecdot(bent, shapes) + own_rest / 2) ** 3
     table = np.column_stack([shapes[:, :MODES], rest, own_rest, stretching, 0 * own_rest])
     return ModalTwin(
         timing.period,
@@ -43,8 +45,9 @@ def modal_twin(twin: Twin, timing: Timing) -> ModalTwin:
         seen[:, :MODES] * 1e3 / rate_hz**2,
         1e3 / rate_hz**2,
         twin.sensors[:, SKEW_US] / 1e6 * rate_hz,
-        membrane,
+        membrane.astype(np.float32),
         grid.fit(table[:, None]),
+        (1.0, USUAL_RESTRAINT),
     )
 
 
@@ -104,8 +107,8 @@ class KnownBlows:
             return ForceLaw(
                 indentation_m,
                 scale,
-                drawn.light_rise + 0.2 * guess[2],
-                drawn.heavy_rise + 0.03 * guess[3],
+                drawn.light_rise + 0.5 * guess[2],
+                drawn.heavy_rise + 0.1 * guess[3],
             )
 
         def residuals(guess: Array) -> Array:
@@ -150,7 +153,7 @@ def drawn_force_model(
     twin: Twin, modal: ModalTwin, simulated: KnownBlows, error: float
 ) -> ForceModel:
     """Without known forces: the intervals come from plausible plates, and the twin's `error`."""
-    law = ForceLaw(hertz_stiffness(twin.plate.plate) ** (-2 / 3), light_rise=USUAL_RESTRAINT / 2)
+    law = ForceLaw(hertz_stiffness(twin.plate.plate) ** (-2 / 3), light_rise=0.5)
     doubts = np.hypot(simulated.doubts(law), 2 * error)
     doubts[-1] = math.hypot(doubts[-1], 0.1)  # The tip's hardness is a guess.
     return ForceModel(modal, law, tuple(doubts.tolist()), LIGHT_STRETCHING)
@@ -164,7 +167,7 @@ def calibrate_force(drawn: ForceModel, known: KnownBlows) -> tuple[ForceModel, d
     errors, doubts = known.log_errors(law), known.doubts(law)
     stretching = np.sort([blow.stretching for blow in known.blows])
     # Two heavy drops have tested the stretching, which is physics and carries on beyond them.
-    tested = stretching[-2] > 1.5 * LIGHT_STRETCHING
+    tested = stretching[-2] > HEAVY_STRETCHING
     most = max(float(stretching[-1]) * (2.5 if tested else 1.2), drawn.most_stretching)
     doubts = np.where(np.isnan(doubts), drawn.doubts, doubts)
     model = ForceModel(

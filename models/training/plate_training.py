@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..arrays import Array
+from ..deconvolution import ModalTwin
 from ..errors import InputError
 from ..features import FeatureReader, Recipe
 from ..feedback import Feedback
@@ -15,7 +16,7 @@ from ..stretching import RELIEVE_FROM, deconvolve, relieve
 from ..timing import Timing
 from ..twin import Twin, parameter_spread
 from .examples import Example, Measured, measure
-from .force_fit import KnownBlows, drawn_force_model, modal_twin
+from .force_fit import HEAVY_STRETCHING, KnownBlows, drawn_force_model, modal_twin
 from .learning import Learned, learn_from_plausible, learn_twin
 from .recipes import STRETCHING_DOUBTS
 from .signature_error import error_shape, learn_error
@@ -25,6 +26,7 @@ from .twin_forward import twin_forward
 from .twin_report import describe_twin
 
 PLAUSIBLE_PLATES, PLAUSIBLE_FITS = 50, 12
+KNOWN_RESTRAINT_SPREAD = 0.03
 
 
 class PlateTraining:
@@ -33,6 +35,8 @@ class PlateTraining:
         self.rig, self.timing, self.recipe, self.s = rig, timing, recipe, recipe.s_rad_s
         self.spread = parameter_spread(rig, timing.sample_rate_hz)
         self.drawing = Twin(rig, np.zeros(len(self.spread)))
+        self.restraints: tuple[float, float] | None = None
+        """Known once heavy blows have been measured."""
 
     def measure(
         self, examples: list[Example], twin: Twin | None = None, error: Array | None = None
@@ -40,15 +44,26 @@ class PlateTraining:
         """With a twin, heavy blows have their stretching taken out, as they do in use."""
         measured = measure(self.rig, self.timing, self.recipe, examples)
         if twin and error is not None:
-            modal, feedback = (
-                modal_twin(twin, self.timing),
-                Feedback(twin_forward(twin, self.s, error)),
-            )
-            reader = FeatureReader(self.rig, self.timing, self.recipe)
+            modal, feedback = self.modal(twin), Feedback(twin_forward(twin, self.s, error))
+            reader, found = FeatureReader(self.rig, self.timing, self.recipe), []
             for analysis, place_mm in zip(measured.analyses, measured.labels_mm, strict=True):
-                if deconvolve(modal, analysis, np.r_[place_mm, 0]).stretching > RELIEVE_FROM:
-                    relieve(modal, reader, feedback, analysis, place_mm)
+                if (
+                    stretching := deconvolve(modal, analysis, np.r_[place_mm, 0]).stretching
+                ) > RELIEVE_FROM:
+                    restraints = relieve(modal, reader, feedback, analysis, place_mm)[1]
+                    found += [restraints] if stretching > HEAVY_STRETCHING else []
+            if len(found) >= 2 and self.restraints is None:
+                sliding, even = np.median(found, axis=0).tolist()
+                self.restraints = (sliding, even)
         return measured
+
+    def modal(self, twin: Twin) -> ModalTwin:
+        modal = modal_twin(twin, self.timing)
+        return (
+            replace(modal, restraints=self.restraints, restraint_spread=KNOWN_RESTRAINT_SPREAD)
+            if self.restraints
+            else modal
+        )
 
     def fitter(self, measured: Measured) -> TwinFitter:
         laplace = Laplace(self.s / self.timing.sample_rate_hz, self.recipe.length)
@@ -98,6 +113,8 @@ class PlateTraining:
             )
             self._choose_stretching_doubt(examples, fitter.landed_mm(earlier), earlier)
         measured = self.measure(examples, earlier.twin, earlier.error)
+        if self.restraints:
+            measured = self.measure(examples, earlier.twin, earlier.error)
         fitter = self.fitter(measured)
         fit = fitter.settle(replace(earlier, shifts_mm=0 * measured.labels_mm), 1)
         learned = learn_twin(fitter, fit, self.recipe)
@@ -130,7 +147,7 @@ class PlateTraining:
             unknowns = (
                 Feedback(learned.forward).polish(measured.features, measured.labels_mm).unknowns
             )
-        modal = modal_twin(twin, self.timing)
+        modal = self.modal(twin)
         return drawn_force_model(
             twin,
             modal,

@@ -5,6 +5,7 @@ import numpy as np
 from ..arrays import Array
 from ..bench import Bench
 from ..block import Block
+from ..membrane import restrained
 from ..plate import SPECIMEN_SIZE
 from ..rig import Rig
 from ..timing import Timing
@@ -32,7 +33,7 @@ def plausible_blows(
             np.exp(sensors[:, LOG_GAIN]),
         )
         bench.skews_s = sensors[:, SKEW_US] / 1e6
-        bench.membrane = bench.membrane * random.uniform(0, 1.2)
+        bench.membrane = restrained(bench.membrane, random.uniform(0, 2))
         for _ in range(BLOWS_PER_PLATE):
             x_mm, y_mm = random.uniform(rig.area.low_mm, rig.area.high_mm)
             mass_kg = bench.plate_kg * float(np.exp(random.uniform(np.log(0.15), np.log(5))))

@@ -215,7 +215,7 @@ class TwinFitter:
         total = with_model_error(
             covariances, spectra[:, :-1], columns[:, -1, :-1], fit.error * repeats
         )
-        return project(spectra, np.linalg.inv(total), columns)[0]
+        return project(spectra, np.linalg.inv(total), columns)
 
     def _marginal(
         self, grams: Array, scatter_mm: tuple[float, float]
