@@ -12,6 +12,7 @@ from itertools import islice, product
 import numpy as np
 
 from ..drivers.links.linked_source import LinkedSource
+from ..drivers.links.offsets import FADING_PERIODS, lags_from_phase, matching_places
 from ..drivers.source import Source
 from ..models.arrays import Array
 from ..models.window import Window
@@ -23,7 +24,6 @@ log = logging.getLogger(__name__)
 SEARCH_RADII_S = (0.02, 0.08, 0.32, 1.28)
 """Nearest first, since the blows before and after look much like the one that is sought."""
 MOST_GUESSES = 4
-LEAST_CORRELATION = 0.5
 BLOW_IN_SIGMAS = 20
 ONSET_SHARE = 0.2
 """Of a channel's peak. It is above what is left of an earlier blow."""
@@ -80,7 +80,7 @@ class _Search:
 
     def heals(self, radius: int) -> bool:
         window = self._window
-        rows = self._shifted(np.zeros(window.samples.shape[1], int))
+        rows = self._shifted(np.zeros(window.samples.shape[1], int), len(window.samples))
         live = [c for c, values in enumerate(rows.T) if np.isfinite(values).mean() > 0.5]
         trusted = [c for c in live if c not in self._suspects]
         if not trusted or not (self._has_failed or len(trusted) < len(live)):
@@ -130,22 +130,33 @@ class _Search:
         for channel in set(live) - set(lags):
             first = window.first + start - radius
             values = self._source.recent(channel, first, len(pattern) + 2 * radius)
-            if places := _matches(values, pattern):
+            if places := matching_places(values, pattern):
                 lags[channel] = [guide_lag + place - radius for place in places]
         return lags
 
     def _settle(self, lags: Array, loose: list[int], absent: tuple[int, ...]) -> bool:
         """Corrects the lags of the loose channels. True if the blow then fits."""
-        roughly = self._corrected(lags, absent)
-        if (attempt := (roughly.samples.tobytes(), tuple(loose))) in self._tried:
+        period, count = self._analyser.timing.period, len(self._window.samples)
+        with_ringing = self._shifted(lags, count + FADING_PERIODS * period)
+        if (attempt := (with_ringing.tobytes(), tuple(loose))) in self._tried:
             return False
         self._tried.add(attempt)
-        fine = self._analyser.lags_samples(roughly, loose)
-        if fine is None:
+        fine = self._analyser.lags_samples(self._corrected(lags, absent), loose)
+        if fine is None and period:
+            fine = self._lags_without_model(with_ringing, loose, absent)
+        if fine is None or not np.isfinite(fine).all():
             return False
         lags[loose] += np.rint(fine).astype(int)
         analysis = self._analyser.analyse(self._corrected(lags, absent))
         return analysis.located and set(analysis.answer.left_out) <= set(absent)
+
+    def _lags_without_model(self, rows: Array, loose: list[int], absent: tuple[int, ...]) -> Array:
+        """A model from the drawing alone cannot tell a small lag from a change of position."""
+        start = max(self._window.trigger_at - self._analyser.timing.lead, 1)
+        motion = rows[start:] - rows[:start].mean(axis=0)
+        kept = [channel for channel in range(motion.shape[1]) if channel not in (*loose, *absent)]
+        reference = motion[:, kept[np.abs(motion[:, kept]).max(axis=0).argmax()]]
+        return lags_from_phase(motion[:, loose], reference, self._analyser.timing.period)
 
     def _apply(self, lags: dict[int, int]) -> None:
         for channel, late in lags.items():
@@ -155,32 +166,11 @@ class _Search:
                 log.info("%s is aligned again, after a shift of %d samples", name, -late)
 
     def _corrected(self, lags: Array, absent: tuple[int, ...]) -> Window:
-        return replace(self._window, samples=self._shifted(lags), unaligned=absent)
+        samples = self._shifted(lags, len(self._window.samples))
+        return replace(self._window, samples=samples, unaligned=absent)
 
-    def _shifted(self, lags: Array) -> Array:
-        first, count = self._window.first, len(self._window.samples)
+    def _shifted(self, lags: Array, count: int) -> Array:
+        first = self._window.first
         return np.column_stack(
             [self._source.recent(c, first + lag, count) for c, lag in enumerate(lags.tolist())]
         )
-
-
-def _matches(values: Array, pattern: Array) -> list[int]:
-    """The places in `values` that correlate well with the pattern, best first."""
-    valid = np.flatnonzero(np.isfinite(values))
-    if len(valid) < len(pattern) // 2:
-        return []
-    values = np.interp(np.arange(len(values)), valid, values[valid])
-    values, pattern = values - values.mean(), pattern - pattern.mean()
-    count, size = len(pattern), 1 << len(values).bit_length()
-    spectrum = np.fft.rfft(values, size) * np.fft.rfft(pattern, size).conj()
-    products = np.fft.irfft(spectrum, size)[: len(values) - count + 1]
-    sums, squares = (np.r_[0, np.cumsum(power)] for power in (values, values**2))
-    energies = squares[count:] - squares[:-count] - (sums[count:] - sums[:-count]) ** 2 / count
-    # Far from a blow, or where the link was down, there is nothing to correlate with.
-    scales = np.sqrt(np.maximum(energies, 1e-3 * (pattern @ pattern)) * (pattern @ pattern))
-    correlations = np.abs(products) / scales
-    places: list[int] = []
-    while len(places) < MOST_GUESSES and correlations.max() > LEAST_CORRELATION:
-        places.append(place := int(correlations.argmax()))
-        correlations[max(place - count, 0) : place + count] = 0
-    return places

@@ -18,7 +18,6 @@ from .source import EndOfStream, Link, Source, SourceSettings
 
 STANDARD_INPUT = "-"
 BUFFER_BYTES = 1 << 20
-SILENCE_S = 2.0
 USB_BAUD = 921_600
 """For a port with no `baud`. A USB device that is its own converter ignores it."""
 
@@ -133,8 +132,6 @@ class RawSource(Source):
     def links(self) -> list[Link]:
         if self._port is None:
             return [Link("raw", "down", self._fault)]
-        if time.monotonic() - self._heard_s > SILENCE_S:
-            return [Link("raw", "down", f"{self._url}: open, but silent")]
         return [Link("raw", "up")]
 
     def close(self) -> None:

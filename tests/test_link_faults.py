@@ -14,6 +14,8 @@ from impactd.daemon.healing import Healer
 from impactd.daemon.pipeline import Pipeline
 from impactd.drivers.emulator.emulator import Emulator
 from impactd.drivers.links import reader
+from impactd.drivers.links.offsets import lags_from_phase
+from impactd.drivers.simulated import SimulatedStream
 from impactd.models.model_file import load_model
 
 ALL_UP = ["up"] * 4
@@ -159,6 +161,16 @@ def test_one_impact_heals_a_slip(connect, faults):
     assert first["status"] != "located" or first["bad_sensors"] == [faults[0][1]]
     assert (second["status"], second["bad_sensors"], states(source)) == ("located", [], ALL_UP)
     assert math.dist((second["x_mm"], second["y_mm"]), (blow.x_mm, blow.y_mm)) < 2
+
+
+def test_the_phase_below_resonance_gives_lags_without_a_model():
+    stream, lags = SimulatedStream(RIG, 50_000, seed=3), [0, 9, -14, 2]
+    stream.schedule(stream.bench.random_blow(np.array([10, -15])), 400)
+    samples = stream.take(1300)
+    motion = np.column_stack([np.roll(samples[:, c], lag) for c, lag in enumerate(lags)])
+    motion = (motion[350:-50] - samples[:300].mean(axis=0)) * [1, 1, -1, 1]
+    period = round(stream.bench.period_s * 50_000)
+    np.testing.assert_allclose(lags_from_phase(motion, motion[:, 0], period), lags, atol=1)
 
 
 def test_a_sensor_that_has_moved_is_not_mistaken_for_a_slip(connect, caplog):

@@ -3,6 +3,7 @@
 import math
 import threading
 import time
+from contextlib import suppress
 from typing import NamedTuple
 
 from ..port import Backoff, Port, describe_fault, open_port
@@ -17,7 +18,7 @@ STALL_S = 1.0
 LONGEST_SILENCE_S = 10.0
 """When all links fall silent, the pulse train may only have paused."""
 BUFFER_BYTES = 1 << 17
-SMALL_READ_BYTES, PAUSE_S = 2048, 0.002
+SMALL_READ_BYTES, PAUSE_S = 4000, 0.002
 """A sensor that sends each record on its own would otherwise keep a whole core busy."""
 
 
@@ -54,7 +55,9 @@ class LinkReader(threading.Thread):
                     port.close()
             except (EOFError, OSError) as error:
                 self.fault = describe_fault(self.plan.url, error)
-            self._junction.leave(self._channel)
+            finally:
+                self.fault = self.fault or f"{self.plan.url}: no longer read"
+                self._junction.leave(self._channel)
             closed.wait(self._backoff.next_wait_s())
 
     def _drain(self, port: Port) -> None:
@@ -66,7 +69,7 @@ class LinkReader(threading.Thread):
         opened_s = polled_s = time.monotonic()
         has_delivered, unusable_bytes, silent_s, behind_s = False, 0, 0.0, 0.0
         while not junction.closed.is_set():
-            count = port.read_into(buffer, POLL_S)
+            count = _read_all(port, buffer)
             now_s = time.monotonic()
             runs = decoder.feed(bytes(buffer[:count])) if count else []
             while decoder.replies:
@@ -104,3 +107,13 @@ class LinkReader(threading.Thread):
         self._backoff.reset()
         counted = self.plan.decoder.counts_records
         return self._junction.join(self._channel, run, counted, open_for_s, now_s)
+
+
+def _read_all(port: Port, buffer: memoryview) -> int:
+    """A serial port hands over its backlog 4 kB at a time, and decoding that little is slow."""
+    total = count = port.read_into(buffer, POLL_S)
+    with suppress(EOFError, OSError):  # The next call meets it again.
+        while count >= SMALL_READ_BYTES and total < len(buffer):
+            count = port.read_into(buffer[total:], PAUSE_S)
+            total += count
+    return total
