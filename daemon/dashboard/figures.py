@@ -16,6 +16,7 @@ Figure = dict[str, Any]
 Trace = dict[str, Any]
 
 INK, MUTED, GRID = "#1c2733", "#687787", "#e6ebf0"
+MAP_GRID = "rgba(104,119,135,0.13)"  # It lies over the plate's outline.
 BLUE, AMBER = "#1769c2", "#c96a00"
 SERIES = [BLUE, "#d9730d", "#13896b", "#b23a77", "#6f55c9", "#8a6d1d", "#1a9cb7", "#5d6b7a"]
 LOOKS = {
@@ -28,7 +29,12 @@ MOST_CURVE_POINTS = 400
 
 
 def _figure(traces: list[Trace], x_title: str, y_title: str) -> Figure:
-    axis = {"gridcolor": GRID, "zerolinecolor": "#c9d2db", "automargin": True}
+    axis = {
+        "gridcolor": GRID,
+        "zerolinecolor": "#c9d2db",
+        "automargin": True,
+        "ticklabelstandoff": 3,
+    }
     layout = {
         "font": {"family": "system-ui, sans-serif", "size": 12, "color": INK},
         "margin": {"l": 56, "r": 12, "t": 30, "b": 40},
@@ -64,12 +70,32 @@ def plate_map(rig: Rig, impacts: Sequence[Impact], aims_mm: Sequence[Sequence[fl
     traces += [_impacts(group, look) for look, group in groups.items() if group]
     figure = _figure(traces, "x (mm)", "y (mm)")
     layout = figure["layout"]
-    layout["yaxis"]["scaleanchor"] = "x"
+    layout["yaxis"] |= {"scaleanchor": "x", "gridcolor": MAP_GRID}
+    layout["xaxis"]["gridcolor"] = MAP_GRID
     low_mm, high_mm = rig.area.low_mm, rig.area.high_mm
     layout["shapes"] = [_rectangle(low_mm, high_mm, "rgba(23,105,194,0.04)", "dot")]
     if rig.plate:
         half_mm = np.array(rig.plate.size_mm) / 2
         layout["shapes"].insert(0, _rectangle(-half_mm, half_mm, "rgba(104,119,135,0.08)", "solid"))
+    return figure
+
+
+def close_up(
+    rig: Rig, impacts: Sequence[Impact], aims_mm: Sequence[Sequence[float]]
+) -> Figure | None:
+    """The map about the impacts, where their regions show. None if they lie all over the plate."""
+    regions = [(i["x_mm"], i["y_mm"], r["semi_major_mm"]) for i in impacts if (r := i["region95"])]
+    if not regions:
+        return None
+    circles = np.array(regions + [(*aim_mm, 0) for aim_mm in aims_mm])
+    low_mm = (circles[:, :2] - circles[:, 2:]).min(0)
+    high_mm = (circles[:, :2] + circles[:, 2:]).max(0)
+    reach_mm = 0.6 * (high_mm - low_mm).max()
+    if reach_mm > (rig.area.high_mm - rig.area.low_mm).min() / 5:
+        return None
+    figure = plate_map(rig, impacts, aims_mm)
+    for axis, middle_mm in zip(("xaxis", "yaxis"), (low_mm + high_mm) / 2, strict=True):
+        figure["layout"][axis]["range"] = [middle_mm - reach_mm, middle_mm + reach_mm]
     return figure
 
 
@@ -134,6 +160,7 @@ def signals(rig: Rig, impact: Impact, waveform: Waveform) -> Figure:
     time_ms, layout = waveform.time_ms, waveform.layout
     shown = time_ms > -0.15 * time_ms[-1]
     traces: list[Trace] = []
+    picked: list[Trace] = []
     for column, (name, reading) in enumerate(impact["sensors"].items()):
         values = waveform.samples[:, column]
         before = values[: layout["trigger_row"]]
@@ -143,17 +170,18 @@ def signals(rig: Rig, impact: Impact, waveform: Waveform) -> Figure:
         line = {"mode": "lines", "line": {"color": colour, "width": 1.3}}
         traces.append(common | line | {"x": _short(time_ms[shown]), "y": _short(values[shown])})
         picks_us = np.array([reading["delay_us"], reading["peak_time_us"]], float)
+        marker = {"color": colour, "opacity": 1, "line": {"color": "white", "width": 1}}
         picks = {
             "x": picks_us / 1e3,
             "y": [np.interp(picks_us[0] / 1e3, time_ms, values), reading["peak"]],
             "text": ["arrival", "peak"],
             "mode": "markers",
-            "marker": {"color": colour, "symbol": ["line-ns-open", "circle"], "size": [16, 7]},
+            "marker": marker | {"symbol": ["triangle-up", "circle"], "size": [10, 9]},
             "showlegend": False,
         }
-        traces.append(common | picks)
+        picked.append(common | picks)
     in_mm = all(sensor.is_displacement for sensor in rig.sensors)
-    return _figure(traces, "time (ms)", "displacement (mm)" if in_mm else "signal")
+    return _figure(traces + picked, "time (ms)", "displacement (mm)" if in_mm else "signal")
 
 
 def force_curves(
@@ -164,10 +192,11 @@ def force_curves(
     for impact, waveform in blows:
         force_N = waveform.history(FORCE)
         along = waveform.history(DEFLECTION) if against_deflection else waveform.time_ms
-        if force_N is None or along is None:
+        if force_N is None or along is None or not (force_N > 0).any():
             continue
-        contact_ms = impact["contact_time_ms"] or waveform.time_ms[-1]
-        (rows,) = np.nonzero(np.abs(waveform.time_ms - 0.55 * contact_ms) < 0.7 * contact_ms)
+        (pressed,) = np.nonzero(force_N >= 0.02 * np.nanmax(force_N))
+        margin = 1 if against_deflection else len(pressed) // 8 + 1
+        rows = np.arange(max(0, pressed[0] - margin), min(len(force_N), pressed[-1] + margin + 1))
         rows = rows[:: max(1, len(rows) // MOST_CURVE_POINTS)]
         traces.append(
             {

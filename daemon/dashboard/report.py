@@ -147,10 +147,10 @@ def _plots(reader: Reader, section: Section) -> dict[str, figures.Figure]:
         if (waveform := reader.waveform(impact["seq"]))
     ]
     sound = [impact for impact in section.impacts if "void" not in impact]
+    aims_mm = section.stated("aim_mm")
     plots = {
-        "Positions, with 95 % regions": figures.plate_map(
-            rig, section.results, section.stated("aim_mm")
-        ),
+        "Positions": figures.plate_map(rig, section.results, aims_mm),
+        "Close up, with 95 % regions": figures.close_up(rig, section.results, aims_mm),
         "Force against time": figures.force_curves(blows, against_deflection=False),
         "Force against deflection": figures.force_curves(blows, against_deflection=True),
         "First natural frequency": figures.frequency_trend(sound),

@@ -4,7 +4,7 @@ from ...drivers.source import Source
 from ...models.rig import Rig
 from ...models.window import Onset
 from ..finding import Event, Ringdown
-from ..messages import SCHEMA, Impact, OnsetMessage, RingdownMessage, encode, utc_text
+from ..messages import SCHEMA, Impact, OnsetMessage, RingdownMessage, encode
 from ..store.journal import Entry
 from ..store.recorder import Recorder
 from ..waveform import pack_waveform
@@ -31,13 +31,15 @@ class Announcer:
         self._truth = getattr(source, "truth", None)  # Only a simulation knows it.
         self._stream, self._campaign, self._rebounds = stream, campaign, rebounds
         self._recorder, self._publisher = recorder, publisher
+        self._onset_time = ""  # Every event follows its own onset, and shares its time.
         self._seq_of_window: dict[int, int] = {}
 
     def onset(self, onset: Onset) -> None:
+        self._onset_time = self._stream.onset_time(onset.sample)
         message: OnsetMessage = {
             "schema": SCHEMA,
             "rig": self._rig_name,
-            "time": utc_text(self._stream.time_of(onset.sample)),
+            "time": self._onset_time,
             "sample": onset.sample,
             "role": self._campaign.role,
         }
@@ -50,7 +52,7 @@ class Announcer:
         impact: Impact = {
             "schema": SCHEMA,
             "seq": seq,
-            "time": self._stream.onset_time(finding["onset_sample"] or sample),
+            "time": self._onset_time,
             **finding,  # type: ignore[typeddict-item]
             "role": role,
             "specimen": specimen,

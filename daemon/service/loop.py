@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Iterable
 from contextlib import ExitStack, closing, suppress
+from typing import Any
 
 from ...drivers.source import EndOfStream
 from ...models.errors import InputError
@@ -66,7 +67,8 @@ class Daemon:
             rig, source, self._stream, campaign, rebounds, recorder, self._publisher
         )
         self._links, self._signal = source.links(), self._pipeline.health()
-        self._told: Health | None = None
+        self._signal_seq = recorder.seq
+        self._news: tuple[Any, ...] = ([],)
         self._health_due_s = 0.0
         self._record_run(rig_file)
         self._desk.open(self.health, self._models.reload)
@@ -145,21 +147,21 @@ class Daemon:
 
     def _tick(self, now_s: float) -> None:
         """Runs only when the loop turns, so a hung pipeline starves systemd's watchdog."""
-        told, due = self._told, now_s >= self._health_due_s
+        due = now_s >= self._health_due_s
         self._links = self._source.links()
-        if due or (told and told["seq"] != self._recorder.seq):
+        if due or self._signal_seq != self._recorder.seq:
             with self._models.pipeline_lock:
-                self._signal = self._pipeline.health()
-        greet = self._publisher.has_new_health_subscriber()
-        health = self.health()
-        if due or greet or told is None or _news(health) != _news(told):
-            self._publisher.send("health", encode(health))
-            _log_changes(told["problems"] if told else [], health["problems"])
-        self._told = health
+                self._signal, self._signal_seq = self._pipeline.health(), self._recorder.seq
+        campaign, problems = self._campaign, self._problems()
+        news = (problems, self._models.hash, campaign.role, campaign.specimen, self._stream.gaps)
+        if self._publisher.has_new_health_subscriber() or due or news != self._news:
+            self._publisher.send("health", encode(self.health()))
+            _log_changes(self._news[0], problems)
+            self._news = news
         if due:
             self._health_due_s = now_s + HEALTH_PERIOD_S - TICK_S / 2
-            status = "; ".join(health["problems"]) or "ok"
-            notify("WATCHDOG=1", f"STATUS={status}, at seq {health['seq']}")
+            status = "; ".join(problems) or "ok"
+            notify("WATCHDOG=1", f"STATUS={status}, at seq {self._recorder.seq}")
 
     def health(self) -> Health:
         """Safe to call from any thread."""
@@ -201,10 +203,6 @@ class Daemon:
         if self._models.problem:
             problems.append(self._models.problem)
         return problems
-
-
-def _news(health: Health) -> tuple[object, ...]:
-    return health["problems"], health["model"], health["role"], health["specimen"], health["gaps"]
 
 
 def _log_changes(before: list[str], problems: list[str]) -> None:

@@ -1,6 +1,7 @@
 """The PUB socket. It never waits for a subscriber."""
 
 from collections import deque
+from typing import cast
 
 import zmq
 
@@ -13,6 +14,8 @@ MOST_QUEUED_WAVEFORMS = 4000
 MOST_QUEUED_WAVEFORM_BYTES = 32 << 20
 STALLED_S = 60
 LINGER_S = 0.5
+# Plain integers, since arithmetic on enums is slow.
+EVENTS, POLLIN = int(zmq.EVENTS), int(zmq.POLLIN)
 
 
 class Publisher:
@@ -50,9 +53,8 @@ class Publisher:
     def has_new_health_subscriber(self) -> bool:
         wanted = False
         for _ in range(1000):
-            try:
-                change = self._socket.recv(zmq.NOBLOCK)
-            except zmq.Again:
+            if not cast(int, self._socket.get(EVENTS)) & POLLIN:
                 break
+            change = self._socket.recv()
             wanted |= change[:1] == b"\x01" and self._topics["health"].startswith(change[1:])
         return wanted

@@ -52,15 +52,12 @@ class StreamAccount:
         """The source had nothing for us, so we are not behind it."""
         self._behind_s = 0.0
 
-    def time_of(self, sample: float) -> float:
-        """The Unix time of a sample, reckoned back from the arrival of the last block."""
-        arrived_unix_s = time.time() - (time.monotonic() - self._arrived_s)
-        return arrived_unix_s - (self.samples - sample) / self._rate_hz
-
-    def onset_time(self, sample: float) -> str:
-        """Rises from impact to impact, even when samples come faster than real time."""
-        unix_s = self.time_of(sample)
-        if self._last_onset_unix_s <= time.time():  # Unless the clock has been set back.
+    def onset_time(self, sample: int) -> str:
+        """Reckoned back from the last block's arrival. It rises even if samples come flat out."""
+        now_unix_s = time.time()
+        age_s = time.monotonic() - self._arrived_s + (self.samples - sample) / self._rate_hz
+        unix_s = now_unix_s - age_s
+        if self._last_onset_unix_s <= now_unix_s:  # Unless the clock has been set back.
             unix_s = max(unix_s, self._last_onset_unix_s + 1e-5)
         self._last_onset_unix_s = unix_s
         return utc_text(unix_s)

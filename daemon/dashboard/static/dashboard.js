@@ -50,11 +50,16 @@ function drawState({ rig, sensors, health, specimen }) {
   show("state", health?.state ?? "daemon gone", `pill ${health?.state ?? "gone"}`);
   show("role", { disarmed: "disarmed", calibration: "calibrating" }[health?.role]);
   byId("specimen").textContent = health?.specimen ? `Specimen ${specimen}` : "";
-  const gone = "The daemon is not answering. No impacts are being shown live; these are stored ones.";
+  const gone = "The daemon is not answering. What you see is stored history.";
   show("banner", health ? health.problems.join("\n") : gone);
-  if (!health) return;
+  if (!health) {
+    for (const pill of byId("sensors").querySelectorAll(".pill")) {
+      Object.assign(pill, { textContent: "unknown", className: "pill unlocated" });
+    }
+    return;
+  }
   const model = health.model ? `model ${health.model.slice(0, 8)}` : "no model";
-  show("stream", `${health.sample_rate_hz / 1000} kHz · ${model} · since ${clock(health.started)} UTC`);
+  show("stream", `${health.sample_rate_hz / 1000} kHz · ${model}`);
   byId("counts").textContent = `${health.gaps} gaps · ${health.signal.rejected} glitches rejected`;
   byId("sensors").tBodies[0].replaceChildren(...sensors.map((sensor) => sensorRow(sensor, health)));
 }
@@ -179,7 +184,7 @@ function facts(impact) {
   const likely = Object.entries(verdict?.probabilities ?? {})
     .filter(([, probability]) => probability >= 0.01)
     .sort((a, b) => b[1] - a[1])
-    .map(([name, probability]) => `${name} ${fixed(100 * probability, 0)}\u00a0%`);
+    .map(([name, probability]) => `${name}\u00a0${fixed(100 * probability, 0)}\u00a0%`);
   return [
     fact(
       "Position",
