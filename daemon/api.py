@@ -12,7 +12,6 @@ from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
 from ..drivers.files.records import open_record
-from ..drivers.files.resample import resample
 from ..models.arrays import Array
 from ..models.block import Block
 from ..models.errors import InputError
@@ -74,11 +73,11 @@ def locate(model: Model, samples: ArrayLike, sample_rate_hz: float | None = None
         raise InputError("this model has no sample rate of its own, so give sample_rate_hz")
     rows[np.isinf(rows)] = np.nan
     blocks, wanted_hz = iter([Block(0, rows)]), model.sample_rate_hz or rate_hz
-    return list(
-        FileLocator(model).events(
-            blocks if rate_hz == wanted_hz else resample(blocks, rate_hz, wanted_hz), wanted_hz
-        )
-    )
+    if rate_hz != wanted_hz:
+        from ..drivers.files.resample import resample  # SciPy's signal package is slow to import.
+
+        blocks = resample(blocks, rate_hz, wanted_hz)
+    return list(FileLocator(model).events(blocks, wanted_hz))
 
 
 def locate_file(model: Model, path: AnyPath) -> list[Finding]:

@@ -1,9 +1,12 @@
 """A model's summary and an evaluation, for a terminal."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
 from .wording import printable
+
+BARS = " ▁▂▃▄▅▆▇█"
 
 
 def error_line(figures: dict[str, Any]) -> str:
@@ -30,6 +33,12 @@ def summary_lines(summary: dict[str, Any]) -> Iterator[str]:
             yield printable(
                 f"{name}: mean error {figures['mean_error']:.3g} ({figures['mean_error_percent']:.1f} %) at positions left out."
             )
+    if refined := summary.get("refined"):
+        yield (
+            "Mean error on the {blows} new blows: {before_mm:.2f} mm before, {after_mm:.2f} mm after, "
+            "with their {positions} positions left out in turn.".format(**refined)
+        )
+        return
     validation = summary["validation"]
     where = (
         "On simulated structures that differ from the drawing"
@@ -60,4 +69,32 @@ def evaluation_lines(figures: dict[str, Any]) -> Iterator[str]:
         yield from (printable("".join(f"{cell:>{width}}" for cell in row)) for row in rows)
         yield "Mean loss {loss:.3f}; acting on the likeliest class would lose {loss_of_likeliest:.3f}.".format(
             **verdict
+        )
+
+
+def study_lines(study: dict[str, Any]) -> Iterator[str]:
+    through = "its training too" if study["case"] == "retrained" else "the trained model"
+    yield f"{study['trials']} trials, {study['distribution']} inputs, the {study['method']} method, through {through}."
+    for name, nominal_mm in zip("xy", study["nominal_mm"], strict=True):
+        figures, normality = study[name], study[name]["normality"]
+        yield f"\n{name} = {nominal_mm:.3f} mm unperturbed"
+        yield "  mean {mean_mm:.3f} mm, standard deviation {standard_deviation_mm:.4f} mm, skewness {skewness:.3f}".format(
+            **figures
+        )
+        yield (
+            "  expanded uncertainty {expanded_uncertainty_mm:.4f} mm (k = {coverage_factor:.2f}), "
+            "95 % interval [{interval95_mm[0]:.3f}, {interval95_mm[1]:.3f}] mm".format(**figures)
+        )
+        yield f"  {'normal' if normality['normal'] else 'not normal'} by {normality['test']} (p = {normality['p_value']:.2g})"
+        yield printable(
+            "  shares: "
+            + ", ".join(f"{source} {share:.1%}" for source, share in figures["shares"].items())
+        )
+        counts, edges_mm = figures["histogram"]["counts"], figures["histogram"]["edges_mm"]
+        bars = "".join(BARS[math.ceil((len(BARS) - 1) * count / max(counts))] for count in counts)
+        yield f"  {edges_mm[0]:.3f} {bars} {edges_mm[-1]:.3f} mm"
+    if region := study["region95"]:
+        yield (
+            "\nThis is the sensors' part alone. With the model's error, the 95 % region is "
+            "{semi_major_mm:.2f} by {semi_minor_mm:.2f} mm in half-axes.".format(**region)
         )

@@ -45,14 +45,20 @@ class Bounds:
     floors_mm2: Array
     """(cells in x, cells in y, 2): along x and along y."""
 
+    def cell(self, x_mm: float, y_mm: float) -> tuple[int, int]:
+        (left, right), (bottom, top) = self.area.x_mm, self.area.y_mm
+        columns, rows, _ = self.scales.shape
+        i, j = (
+            int((x_mm - left) / (right - left) * columns),
+            int((y_mm - bottom) / (top - bottom) * rows),
+        )
+        return min(max(i, 0), columns - 1), min(max(j, 0), rows - 1)
+
     def ellipse(
         self, x_mm: float, y_mm: float, own: list[list[float]], widen: float = 1
     ) -> Ellipse:
         (xx, xy), (_, yy) = own
-        (left, right), (bottom, top) = self.area.x_mm, self.area.y_mm
-        columns, rows, _ = self.scales.shape
-        i = min(max(int((x_mm - left) / (right - left) * columns), 0), columns - 1)
-        j = min(max(int((y_mm - bottom) / (top - bottom) * rows), 0), rows - 1)
+        i, j = self.cell(x_mm, y_mm)
         scale = self.scales.item(i, j, bisect.bisect(self.levels_mm2, xx + yy))
         floor_x, floor_y = self.floors_mm2[i, j].tolist()
         xx, xy, yy = scale * xx + floor_x, scale * xy, scale * yy + floor_y

@@ -39,14 +39,25 @@ class MisfitScale:
 
 
 @dataclass(frozen=True)
+class FittedTwin:
+    parameters: Array
+    covariance: Array
+    refined: bool
+    """Whether the refining model adds to it."""
+    error: Array
+    bounds: Bounds
+    force_doubts: tuple[float, ...]
+    """These three are the first calibration's. Each refinement adds its own doubt to them."""
+
+
+@dataclass(frozen=True)
 class Calibration:
     """What `refine` needs in place of the records."""
 
     labels_mm: Array
     features: Features
     """Of a few blows per position."""
-    twin: Array | None = None
-    twin_covariance: Array | None = None
+    twin: FittedTwin | None = None
 
 
 @dataclass(frozen=True)

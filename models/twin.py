@@ -45,6 +45,7 @@ class Twin:
         self.sensors = parameters[SPECIMEN_SIZE:].reshape(-1, 4)
         self.sensors_mm = rig.sensors_mm + self.sensors[:, :2]
         self.modes = self.plate.modes(self.specimen)
+        self._known_changes: dict[bytes, Array] = {}
 
     @cached_property
     def _seen(self) -> Array:
@@ -88,6 +89,12 @@ class Twin:
 
     def changes(self, s: Array, wanted: Array) -> Array:
         """(wanted parameters, sensors, s, modes): the derivatives for a blow in each mode's shape."""
+        key = s.tobytes() + wanted.tobytes()
+        if key not in self._known_changes:
+            self._known_changes[key] = self._changes(s, wanted)
+        return self._known_changes[key]
+
+    def _changes(self, s: Array, wanted: Array) -> Array:
         modes, vectors, step = self.modes, self.modes.vectors, 1e-5
         by_mode, receptance = self._by_mode(s, self._seen), modes.receptance(s)
         fields = _times(by_mode, vectors.T)

@@ -46,7 +46,7 @@ def _squares(errors_mm: Array, covariances: Array) -> Array:
     return np.vecdot(errors_mm, np.linalg.solve(covariances, errors_mm[:, :, None])[:, :, 0])
 
 
-def _nearness(from_mm: Array, to_mm: Array, area: Area) -> Array:
+def nearness(from_mm: Array, to_mm: Array, area: Area) -> Array:
     offsets = (from_mm[:, None] - to_mm) / (area.high_mm - area.low_mm)
     return np.exp(-(offsets**2).sum(2) / (2 * 0.18**2))
 
@@ -69,7 +69,7 @@ def fit_bounds(
     at_level = np.searchsorted(levels_mm2, noise.levels_mm2)[:, None] == np.arange(
         len(levels_mm2) + 1
     )
-    near = _nearness(centres_mm, noise.places_mm, area)
+    near = nearness(centres_mm, noise.places_mm, area)
     sensors = (near @ (at_level * ratios[:, None]) + 5 * ratios.mean()) / (near @ at_level + 5)
 
     errors_mm, own = left_out.errors_mm, left_out.covariances
@@ -91,7 +91,7 @@ def fit_bounds(
     guess = minimise(cost, np.full(3, -1.5), np.ones(3), 120)
     squares = _squares(errors_mm, covariances(guess) + label_scatter_mm**2 * np.eye(2))
     # Where errors were larger than this law says, the cell is widened. Few sites say little.
-    near = _nearness(centres_mm, left_out.places_mm, area) * len(sites_mm) / len(squares)
+    near = nearness(centres_mm, left_out.places_mm, area) * len(sites_mm) / len(squares)
     capped = np.minimum(squares, np.quantile(squares, 0.97))
     local = (near @ capped / capped.mean() + 3) / (near.sum(1) + 3)
     share = min(0.95 * (1 + 1 / len(squares)), 1)

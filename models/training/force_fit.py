@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.optimize import least_squares
 
 from ..arrays import Array
 from ..contact import hertz_stiffness
@@ -97,6 +96,8 @@ class KnownBlows:
         return np.log(values.clip(1e-12) / self.truths.clip(1e-12))
 
     def fit_law(self, drawn: ForceLaw) -> ForceLaw:
+        from scipy.optimize import least_squares  # Slow to import, and `refine` does without.
+
         scatter = np.hypot(self.own_doubts / 2, (0.01, np.inf, 0.02, 0.02))
 
         def law(guess: Array) -> ForceLaw:

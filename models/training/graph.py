@@ -55,6 +55,9 @@ class Scaling:
     def __call__(self, values: Array) -> Array:
         return (values - self.mean) / self.spread
 
+    def inverse(self) -> "Scaling":
+        return Scaling(-self.mean / self.spread, 1 / self.spread)
+
 
 class Graph:
     def __init__(self) -> None:
@@ -64,7 +67,33 @@ class Graph:
     def of(cls, model: Model) -> "Graph":
         graph = cls()
         graph._graph = onnx.load_from_string(model.data).graph
+        names = (name for node in graph._graph.node for name in node.output)
+        graph._numbers = count(1 + max(int(name[5:]) for name in names if name.startswith("value")))
         return graph
+
+    def remove(self, port: str) -> None:
+        """An input, and all that follows from it."""
+        graph, gone = self._graph, {port}
+        for node in list(graph.node):
+            if gone.intersection(node.input):
+                gone.update(node.input, node.output)
+                graph.node.remove(node)
+        for items in (graph.input, graph.output, graph.initializer):
+            for item in [item for item in items if item.name in gone]:
+                items.remove(item)  # type: ignore[arg-type]
+
+    def perceptron_of(self, output: str) -> Perceptron:
+        """Reads back the network that ends in this output."""
+        makers = {node.output[0]: node for node in self._graph.node}
+        arrays = {
+            each.name: numpy_helper.to_array(each).astype(float) for each in self._graph.initializer
+        }
+        layers: list[tuple[Array, Array]] = []
+        while node := makers.get(output):
+            if node.op_type == "Gemm":
+                layers.insert(0, (arrays[node.input[1]], arrays[node.input[2]]))
+            output = node.input[0]
+        return Perceptron(layers)
 
     def input(self, name: str, width: int) -> str:
         self._graph.input.append(

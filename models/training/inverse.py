@@ -8,7 +8,7 @@ from ..arrays import Array
 from ..features import Features
 from ..forward import Forward
 from ..rig import Area
-from .graph import Perceptron, Scaling
+from .graph import Graph, Perceptron, Scaling
 from .synthetic import draw_features
 
 HIDDEN = (96, 64)
@@ -17,9 +17,10 @@ LEARNING_RATE = 4e-3
 MARGIN = 0.05
 
 
-def train_inverse(
-    forward: Forward, area: Area, like: Features, random: np.random.Generator
-) -> Perceptron:
+def add_inverse(
+    graph: Graph, forward: Forward, area: Area, like: Features, random: np.random.Generator
+) -> None:
+    """Trains on blows like the given ones, and replaces any network that the graph had."""
     grid, margin_mm = forward.groups[0][1].grid, MARGIN * (area.high_mm - area.low_mm)
     points_mm = random.uniform(area.low_mm - margin_mm, area.high_mm + margin_mm, (DRAWS, 2))
     points_mm = points_mm.clip(grid.low_mm, grid.high_mm)
@@ -35,7 +36,9 @@ def train_inverse(
     network = _adam(
         scale_in(inputs).astype(np.float32), scale_out(points_mm).astype(np.float32), random
     )
-    return network.unscaled(scale_in, scale_out)
+    graph.remove("features")
+    port = graph.input("features", inputs.shape[1])
+    graph.output("position_mm", graph.perceptron(port, network.unscaled(scale_in, scale_out)), 2)
 
 
 def _adam(inputs: Array, targets: Array, random: np.random.Generator) -> Perceptron:

@@ -18,7 +18,6 @@ from .radial import spread_out
 from .twin_fit import TwinFit, TwinFitter
 from .twin_forward import Refinement, plate_grid, twin_forward
 from .validation import CLEARLY_BETTER, Choice, Validation
-from .wave_forward import WaveFitter
 
 KEPT_BLOWS = 400
 
@@ -33,6 +32,7 @@ class Learned:
     notes: list[str] = field(default_factory=list)
     twin: TwinFit | None = None
     choice: Choice | None = None
+    refined: bool = False
 
     @property
     def errors_mm(self) -> Array:
@@ -67,14 +67,11 @@ class Learned:
         order = np.arange(len(site))
         if self.forward.signature:
             order = np.argsort(self.left_out.covariances.trace(axis1=1, axis2=2))
-        each = 2 if self.twin else max(1, KEPT_BLOWS // len(sites_mm))
+        each = 1 if self.twin else max(1, KEPT_BLOWS // len(sites_mm))
         rows = np.concatenate(
             [order[site[order] == index][:each] for index in spread_out(sites_mm, KEPT_BLOWS)]
         )
-        kept, fit = Calibration(self.labels_mm[rows], self.features.take(rows)), self.twin
-        return (
-            replace(kept, twin=fit.twin.parameters, twin_covariance=fit.covariance) if fit else kept
-        )
+        return Calibration(self.labels_mm[rows], self.features.take(rows))
 
     def bounds(
         self, rig: Rig, random: np.random.Generator, trials: int = 2000
@@ -138,6 +135,7 @@ def learn_twin(fitter: TwinFitter, fit: TwinFit, recipe: Recipe, most_folds: int
     assert learned.forward.signature
     correction = refinement.at(shapes, nodes_mm) if refining else None
     learned.forward = twin_forward(fit.twin, s, learned.forward.signature.error, correction)
+    learned.refined = refining
     if refining:
         learned.notes.append(
             f"The refining model lowers the error from {errors_mm[0]:.2f} to {errors_mm[1]:.2f} mm."
@@ -148,38 +146,6 @@ def learn_twin(fitter: TwinFitter, fit: TwinFit, recipe: Recipe, most_folds: int
             "The fit allows for that; the errors below are against the labels, so they include it."
         )
     return learned
-
-
-def learn_waves(
-    rig: Rig, recipe: Recipe, features: Features, labels_mm: Array, choice: Choice | None = None
-) -> Learned:
-    fitter = WaveFitter(rig, recipe)
-    forward = fitter.forward(features, labels_mm)
-    folds = [
-        (mask, fitter.forward(features.take(~mask), labels_mm[~mask]))
-        for mask in folds_of(labels_mm)
-    ]
-    validation = Validation(recipe, features, labels_mm, folds)
-    choice = choice or validation.best_choice()
-    weights = dict(zip(recipe.scalars, choice.scalar_weights, strict=True))
-    weights |= {"signature": choice.signature_weight} if forward.signature else {}  # type: ignore[dict-item]
-    notes = [
-        "Weights of the feature groups: "
-        + ", ".join(f"{name} {weight:g}" for name, weight in weights.items())
-        + "."
-    ]
-    if fitter.best_travel and fitter.best_travel.slowness_us_mm > 0:
-        notes.append(
-            f"The arrivals travel at about {1e3 / fitter.best_travel.slowness_us_mm:.0f} m/s."
-        )
-    return Learned(
-        choice.applied_to(forward),
-        features,
-        labels_mm,
-        validation.solve(choice),
-        notes,
-        choice=choice,
-    )
 
 
 def learn_from_plausible(

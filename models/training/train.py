@@ -7,20 +7,21 @@ import numpy as np
 
 from ..arrays import Array
 from ..features import Recipe
-from ..model_file import Contents, Method, Model
+from ..model_file import Contents, FittedTwin, Method, Model
 from ..rig import Rig
 from ..timing import Timing
 from . import checks
 from .examples import Example, Measured, Progress, measure, sites_of
 from .force_fit import KnownBlows, calibrate_force
 from .graph import Graph
-from .inverse import train_inverse
-from .learning import Learned, learn_waves
+from .inverse import add_inverse
+from .learning import Learned
 from .multilateration import learn_multilateration
 from .plate_training import PlateTraining
 from .published import train_published
 from .quantity_fit import add_small_networks
 from .recipes import recipe_for
+from .wave_training import learn_waves
 
 
 def train(
@@ -96,9 +97,7 @@ def _train_feedback(
         learned, measured = learn_multilateration(rig, recipe, random), Measured([], [])
 
     progress("Training the inverse network", 0.7)
-    network = train_inverse(learned.forward, rig.area, learned.features, random)
-    port = graph.input("features", len(network.layers[0][0]))
-    graph.output("position_mm", graph.perceptron(port, network), 2)
+    add_inverse(graph, learned.forward, rig.area, learned.features, random)
     progress("Precomputing the bounds", 0.85)
     bounds, misfit, figures = learned.bounds(rig, random)
     summary |= figures | {"notes": learned.notes}
@@ -112,6 +111,16 @@ def _train_feedback(
             )
             force, summary["force_error_percent"] = calibrate_force(force, known)
     calibration = learned.calibration() if examples else None
+    if calibration and force and (fit := learned.twin) and (signature := learned.forward.signature):
+        twin = FittedTwin(
+            fit.twin.parameters,
+            fit.covariance,
+            learned.refined,
+            signature.error,
+            bounds,
+            force.doubts,
+        )
+        calibration = replace(calibration, twin=twin)
     contents = Contents(
         "feedback",
         rig,

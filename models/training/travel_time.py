@@ -7,6 +7,7 @@ from scipy.optimize import least_squares
 
 from ..arrays import Array
 from ..rig import Rig
+from .robust import centred, robust_scale
 
 
 @dataclass(frozen=True)
@@ -27,17 +28,6 @@ class TravelTime:
 
     def times_us(self, points_mm: Array) -> Array:
         return self.slowness_us_mm * self.distances_mm(points_mm) + self.delays_us
-
-
-def centred(values: Array) -> Array:
-    """Less each row's robust middle. NaN stays."""
-    ordered, count = np.sort(values, axis=-1), np.isfinite(values).sum(-1, keepdims=True)
-    low, high = (np.take_along_axis(ordered, at, -1) for at in ((count - 1) // 2, count // 2))
-    return values - (low + high) / 2
-
-
-def robust_scale(residuals: Array) -> float:
-    return 1.5 * float(np.median(np.abs(residuals[np.isfinite(residuals)]))) + 1e-9
 
 
 def fit_travel_time(

@@ -51,6 +51,15 @@ class TwinFit:
         parameters[self.free] += np.linalg.solve(gram[:-1, :-1] + (1 + damping) * prior, slope)
         return parameters
 
+    def surprise(self) -> float:
+        """Twice the negative logarithm of how likely the blows are under this prior."""
+        assert self.by_site is not None
+        gram, prior = self.by_site.sum(0), self.prior
+        offset = (self.twin.parameters - self.centre)[self.free]
+        normal, slope = gram[:-1, :-1] + prior, gram[:-1, -1] - prior @ offset
+        least = gram[-1, -1] + offset @ prior @ offset - slope @ np.linalg.solve(normal, slope)
+        return float(least + np.linalg.slogdet(normal)[1] - np.linalg.slogdet(prior)[1])
+
     @property
     def covariance(self) -> Array:
         assert self.by_site is not None
@@ -92,7 +101,7 @@ class TwinFitter:
         """Fits, learns how well that went, and fits again with the weights that follow."""
         for _ in range(rounds):
             fit = self.descend(fit, 5)
-            fit = replace(fit, scatter_mm=self._likeliest_scatter(fit))
+            fit = replace(fit, scatter_mm=self.likeliest_scatter(fit))
             fit = self.descend(fit, 1)
             transfer = fit.twin.transfer(self.s, self.landed_mm(fit))
             fit = replace(fit, error=learn_error(self.s, self.features, transfer)[0])
@@ -231,22 +240,31 @@ class TwinFitter:
         left, follows, volume = _eliminate(doubled, 2, scatter_mm**-2)
         return sum_by(self.site, left, len(self.sites_mm)), follows, volume
 
-    def _likeliest_scatter(self, fit: TwinFit) -> tuple[float, float]:
-        grams, prior, costs = self._grams(fit, fit.free), fit.prior, {}
-        offset = (fit.twin.parameters - fit.centre)[fit.free]
+    def likeliest_scatter(self, fit: TwinFit) -> tuple[float, float]:
+        grams, costs = self._grams(fit, fit.free), {}
         for blow_mm in TAP_SCATTERS_MM:
             by_blow, _, blow_volume = self._without_blows(grams, blow_mm)
             for site_mm in TAP_SCATTERS_MM:
                 by_site, _, site_volume = _eliminate(by_blow, 2, site_mm**-2)
-                gram = by_site.sum(0)
-                gram[:-1, :-1] += prior
-                gram[-1, :-1] = gram[:-1, -1] = gram[:-1, -1] - prior @ offset
-                left, _, volume = _eliminate(gram, len(prior), 0)
                 doubt = 6 * (blow_mm > 0.1) + 6 * (
                     site_mm > 0.1
                 )  # Labels are right until shown wrong.
-                costs[blow_mm, site_mm] = left[0, 0] + blow_volume + site_volume + volume + doubt
+                costs[blow_mm, site_mm] = (
+                    replace(fit, by_site=by_site).surprise() + blow_volume + site_volume + doubt
+                )
         return min(costs, key=lambda scatter: costs[scatter])
+
+    def left_out(self, fit: TwinFit) -> tuple[Array, Array]:
+        """To first order: each blow's error when its site is left out, and its misfit in the fit."""
+        assert fit.by_site is not None
+        grams, total = self._grams(fit, fit.free), fit.by_site.sum(0)
+        steps = np.array([fit.step(total - own) - fit.twin.parameters for own in fit.by_site])
+        changes = np.column_stack([-steps[:, fit.free], np.ones(len(steps))])[self.site]
+        errors_mm = np.linalg.solve(grams[:, :2, :2], grams[:, :2, 2:] @ changes[:, :, None])
+        costs = _eliminate(grams, 2, np.hypot(*fit.scatter_mm) ** -2)[0][:, -1, -1]
+        return np.hypot(*errors_mm[:, :, 0].T), costs / (
+            2 * len(self.s) * self.features.weights.shape[1]
+        )
 
 
 def _eliminate(grams: Array, count: int, precision: float) -> tuple[Array, Array, float]:

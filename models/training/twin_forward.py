@@ -32,7 +32,7 @@ class Refinement:
         assert features.spectra is not None and features.covariances is not None
         sites_mm, site = sites_of(labels_mm)
         transfer = twin.transfer(s, landed_mm)
-        unit, weights = transfer / _size(transfer), features.weights[:, :, None]
+        unit, weights = transfer / size_of(transfer), features.weights[:, :, None]
         force = np.vecdot(unit * weights**2, features.spectra, axis=1) / (
             np.abs(unit * weights) ** 2
         ).sum(1)
@@ -70,10 +70,10 @@ def twin_forward(twin: Twin, s: Array, error: Array, correction: Array | None = 
     softer, middle, stiffer = np.split(responses, 3, axis=2)
     slope, bend = (stiffer - softer) / 2, (stiffer + softer) / 2 - middle
     if correction is not None:
-        middle = middle + correction * _size(middle)
+        middle = middle + correction * size_of(middle)
     layers = np.stack([middle, slope / STIFFNESS_STEP, bend / STIFFNESS_STEP**2], 1)
     return Forward(SignatureMap(grid.fit(layers), error), None, plate_grid(twin, LATTICE_INTERVALS))
 
 
-def _size(transfer: Array) -> Array:
+def size_of(transfer: Array) -> Array:
     return np.sqrt((np.abs(transfer) ** 2).mean(1, keepdims=True))

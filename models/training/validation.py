@@ -9,8 +9,8 @@ from ..arrays import Array
 from ..features import Features, Recipe
 from ..feedback import Feedback, Solution
 from ..forward import Forward, PickNoise, ScalarMap
+from .robust import centred, robust_scale
 from .signature_error import learn_error
-from .travel_time import centred, robust_scale
 
 MOST_TUNING_EVENTS = 500
 # A rival must be this much better, so that chance does not pick it.

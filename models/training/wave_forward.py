@@ -11,8 +11,9 @@ from ..rig import Rig
 from ..surface import Grid
 from .examples import sites_of, sum_by
 from .radial import Radial, spread_out
+from .robust import centred, robust_scale
 from .signature_error import error_shape
-from .travel_time import TravelTime, centred, fit_travel_time, robust_scale
+from .travel_time import TravelTime, fit_travel_time
 
 MARGIN = 0.12
 SIGNATURE_INTERVALS, SCALAR_INTERVALS = 32, 48
