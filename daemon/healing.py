@@ -44,6 +44,8 @@ class Healer:
         if not (suspects or "misfit" in finding["flags"]):
             return
         search = _Search(self._source, self._pipeline, event, suspects)
+        if not search.has_work:
+            return
         if search.heals(radius=self._pipeline.analyser.timing.coincidence):
             self._searching = None
         elif self._searching is None:
@@ -74,18 +76,22 @@ class _Search:
         self, source: LinkedSource, pipeline: Pipeline, event: Event, suspects: set[int]
     ) -> None:
         self._source, self._analyser, self._window = source, pipeline.analyser, event.window
-        self._suspects, self._has_failed = suspects, event.finding["status"] != "located"
+        self._has_failed = event.finding["status"] != "located"
         self._tried: set[tuple[bytes, tuple[int, ...]]] = set()
         self.end = event.window.last + 1
+        count, channels = event.window.samples.shape
+        self._rows = self._shifted(np.zeros(channels, int), count)
+        self._live = np.flatnonzero(np.isfinite(self._rows).mean(axis=0) > 0.5).tolist()
+        self._trusted = [channel for channel in self._live if channel not in suspects]
+
+    @property
+    def has_work(self) -> bool:
+        """Not if the only suspects are down, or have been realigned since the event."""
+        trusted = len(self._trusted)
+        return 0 < trusted < len(self._live) or trusted > 2 and self._has_failed
 
     def heals(self, radius: int) -> bool:
-        window = self._window
-        rows = self._shifted(np.zeros(window.samples.shape[1], int), len(window.samples))
-        live = [c for c, values in enumerate(rows.T) if np.isfinite(values).mean() > 0.5]
-        trusted = [c for c in live if c not in self._suspects]
-        if not trusted or not (self._has_failed or len(trusted) < len(live)):
-            return False
-        rough = self._rough_lags(rows, live, trusted, radius)
+        rough, trusted = self._rough_lags(radius), self._trusted
         # A failed check may mean that channels have slipped which nothing else gave away.
         choices = [trusted, trusted[:1]] if self._has_failed else [trusted]
         return any(self._heals_against(kept, rough) for kept in choices)
@@ -105,11 +111,10 @@ class _Search:
                 return True
         return False
 
-    def _rough_lags(
-        self, rows: Array, live: list[int], trusted: list[int], radius: int
-    ) -> dict[int, list[int]]:
+    def _rough_lags(self, radius: int) -> dict[int, list[int]]:
         """By how much each channel's start of the blow may follow the trigger, likeliest first."""
         window, timing = self._window, self._analyser.timing
+        rows, live, trusted = self._rows, self._live, self._trusted
         motion = np.nan_to_num(rows - np.median(rows[: timing.lead], axis=0))
         sizes = np.abs(motion).max(axis=0)
         onsets = (np.abs(motion) > ONSET_SHARE * sizes).argmax(axis=0)

@@ -24,7 +24,8 @@ class Links:
         for channel in channels:
             run = Run(np.arange(first, end, dtype=np.float32), **loss)
             if new:
-                run = self.junction.join(channel, run, counted, 0.0, now_s)
+                self.junction.note_opened(channel, now_s - (end - first) / RATE_HZ)
+                run = self.junction.join(channel, run, counted, now_s)
             self.junction.deliver(channel, [run], now_s)
 
     def take(self, now_s=0.0):

@@ -40,6 +40,8 @@ class Lane:
     present: bool = False
     awaited: bool = False
     arrived_s: float = 0.0
+    opened: tuple[int, float] = (0, 0.0)
+    """The sample and time at which its connection was made."""
     doubt: str = ""
     """Why its timing is unknown, as of the latest block."""
     next_doubt: str = ""
@@ -66,14 +68,17 @@ class Aligner:
         lane.missed += lost
         lane.present, lane.awaited, lane.arrived_s, lane.next_doubt = True, False, now_s, ""
 
+    def note_opened(self, channel: int, now_s: float) -> None:
+        self.lanes[channel].opened = self._sample_now(now_s), now_s
+
     def join(self, channel: int, count: int, now_s: float) -> int:
         """Prepares for a connection's first records. Returns how many the clock says it missed."""
         lane = self.lanes[channel]
         is_first_start = self._start is None
         if not any(other.present or other.awaited for other in self.lanes):
-            latest = max(self.lanes, key=lambda other: other.end)
-            idle = 0 if is_first_start else round((now_s - latest.arrived_s) * self._rate_hz)
-            self._start = latest.end + idle, now_s
+            last = max(self.lanes, key=lambda other: other.end)
+            idle = 0 if is_first_start else round((now_s - last.arrived_s) * self._rate_hz)
+            self._start = last.end + idle, now_s
             for other in self.lanes:
                 other.awaited = True
         assert self._start
@@ -83,7 +88,10 @@ class Aligner:
         if lane.awaited:
             first = start + round((now_s - started_s) * self._rate_hz)
         else:
-            first = max(self._sample_now(other, now_s) for other in self.lanes) - count
+            # Its first record was measured after it connected, however fast the others send.
+            earliest, opened_s = lane.opened
+            latest = earliest + round((now_s - opened_s) * self._rate_hz)
+            first = min(max(self._sample_now(now_s) - count, earliest), latest)
         return max(1, first - lane.end)
 
     def leave(self, channel: int) -> None:
@@ -150,9 +158,11 @@ class Aligner:
         self.position = stop
         return Block(start, samples, tuple(unaligned))
 
-    def _sample_now(self, lane: Lane, now_s: float) -> int:
-        age_s = min(now_s - lane.arrived_s, PACKET_S) if lane.present else 0
-        return lane.end + round(age_s * self._rate_hz)
+    def _sample_now(self, now_s: float) -> int:
+        return max(
+            lane.end + round(min(now_s - lane.arrived_s, PACKET_S) * self._rate_hz) * lane.present
+            for lane in self.lanes
+        )
 
     def _enter(self, lane: Lane, piece: _Piece) -> None:
         if piece.doubt:

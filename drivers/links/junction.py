@@ -23,23 +23,26 @@ class Junction:
         self._has_block = threading.Condition(self._lock)
         self._has_room = threading.Condition(self._lock)
 
-    def join(self, channel: int, run: Run, counted: bool, open_for_s: float, now_s: float) -> Run:
+    def note_opened(self, channel: int, now_s: float) -> None:
+        with self._lock:
+            self.aligner.note_opened(channel, now_s)
+
+    def join(self, channel: int, run: Run, counted: bool, now_s: float) -> Run:
         """A connection's first run, with the loss before it as well as that is known."""
         with self._lock:
+            lane = self.aligner.lanes[channel]
             missed = self.aligner.join(channel, len(run.values_mm), now_s)
             self._counts.forget(channel)
             if not self.received[channel]:
                 if missed:
                     self.aligner.doubt(channel, "started late")
-                elif open_for_s < PACKET_S and not self._trust_running_start:
+                elif now_s - lane.opened[1] < PACKET_S and not self._trust_running_start:
                     self.aligner.doubt(channel, "was already sending when its port was opened")
             elif counted and abs(run.lost - missed) < COUNTER_TOLERANCE_S * self._rate_hz:
                 return run
             else:
                 self.aligner.doubt(channel, "reconnected")
-            self.aligner.lanes[channel].arrived_s = now_s
-            self.aligner.lanes[channel].end += missed
-            self.aligner.lanes[channel].missed += missed
+            lane.arrived_s, lane.end, lane.missed = now_s, lane.end + missed, lane.missed + missed
             return Run(run.values_mm)
 
     def deliver(self, channel: int, runs: list[Run], now_s: float) -> None:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from ..port import Backoff, Port, describe_fault, open_port
-from ..protocols.decoder import Decoder, Run
+from ..protocols.decoder import Decoder
 from ..protocols.ild import PROMPT
 from ..protocols.zw import REFUSAL
 from .junction import Junction
@@ -66,7 +66,8 @@ class LinkReader(threading.Thread):
         decoder.restart()
         if self.plan.greeting:
             port.write(self.plan.greeting)
-        opened_s = polled_s = time.monotonic()
+        polled_s = time.monotonic()
+        junction.note_opened(channel, polled_s)
         has_delivered, unusable_bytes, silent_s, behind_s = False, 0, 0.0, 0.0
         while not junction.closed.is_set():
             count = _read_all(port, buffer)
@@ -76,7 +77,8 @@ class LinkReader(threading.Thread):
                 self._hear(decoder.replies.popleft().split(), now_s)
             if runs:
                 if not has_delivered:
-                    runs[0] = self._join(runs[0], now_s - opened_s, now_s)
+                    self._backoff.reset()
+                    runs[0] = junction.join(channel, runs[0], decoder.counts_records, now_s)
                 junction.deliver(channel, runs, now_s)
                 has_delivered, unusable_bytes, silent_s, behind_s = True, 0, 0.0, 0.0
                 self.fault = ""
@@ -102,11 +104,6 @@ class LinkReader(threading.Thread):
             self.refused_s = now_s
         said = " ".join(word for word in words if word not in (REFUSAL, "OK", PROMPT))
         self.identity = said or self.identity
-
-    def _join(self, run: Run, open_for_s: float, now_s: float) -> Run:
-        self._backoff.reset()
-        counted = self.plan.decoder.counts_records
-        return self._junction.join(self._channel, run, counted, open_for_s, now_s)
 
 
 def _read_all(port: Port, buffer: memoryview) -> int:
