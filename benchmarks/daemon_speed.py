@@ -180,14 +180,17 @@ def throughput(folder):
 
 
 def ready(folder):
-    libraries = "import numpy, onnxruntime, pydantic.main, serial, sqlite3, zmq"
+    libraries = "import numpy, onnxruntime, pydantic.main, pydantic.fields, serial, sqlite3, zmq"
     ours, bare = [], []
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager, Sender() as sender:
         rig = write_rig(folder, sender.source)
         manager.bind("")
         manager.settimeout(30)
         env = os.environ | {"NOTIFY_SOCKET": "@" + manager.getsockname()[1:].decode()}
-        for _ in range(7):
+        # An installed package has its bytecode. The first round writes it.
+        env |= {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(folder / "bytecode")}
+        env["ORT_DISABLE_TELEMETRY"] = "1"
+        for _ in range(10):
             began_s = time.perf_counter()
             with subprocess.Popen([IMPACTD, "run", rig], env=env, stderr=subprocess.DEVNULL) as run:
                 while manager.recv(4096) != b"READY=1":
@@ -195,9 +198,9 @@ def ready(folder):
                 ours.append(time.perf_counter() - began_s)
                 run.terminate()
             began_s = time.perf_counter()
-            subprocess.run([sys.executable, "-c", libraries], check=True)
+            subprocess.run([sys.executable, "-c", libraries], env=env, check=True)
             bare.append(time.perf_counter() - began_s)
-    mine, theirs = statistics.median(ours), statistics.median(bare)
+    mine, theirs = statistics.median(ours[1:]), statistics.median(bare[1:])
     baseline = f"importing its libraries: {theirs:.2f} s"
     yield "`run` until ready", f"{mine:.2f} s", baseline, mine / theirs, "at most 2"
 

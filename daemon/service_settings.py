@@ -24,6 +24,8 @@ def tcp_host(address: str) -> str | None:
 
 
 def _address(address: str, info: ValidationInfo) -> str:
+    if re.fullmatch(r"ipc://@.+", address):  # An abstract name, which is no path.
+        return address
     if match := re.fullmatch(r"ipc://([^@*].*)", address):
         folder = info.context["folder"] if info.context else Path()
         return f"ipc://{(folder / match[1]).absolute()}"

@@ -14,7 +14,7 @@ def main() -> int:
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
     print("A simulated plate is struck once a second. Ctrl-C stops the demo.", flush=True)
-    with suppress(KeyboardInterrupt), ExitStack() as stack:
+    with ExitStack() as stack, suppress(KeyboardInterrupt):
         parts = []
         for arguments in (["run"], ["view", "--port", "0"], ["watch"]):
             parts.append(stack.enter_context(subprocess.Popen([IMPACTD, *arguments])))

@@ -51,11 +51,7 @@ def stock(rig_path, entries):
         row = (model.hash, encode(model.summary).decode(), model.data)
         db.execute("REPLACE INTO models VALUES (?, ?, ?)", row)
         for made in entries:
-            if made.frame:
-                database.insert_entry(db, made)
-            else:
-                insert = "INSERT INTO impacts (seq, message) VALUES (?, ?)"
-                db.execute(insert, (made.seq, made.impact.decode()))
+            database.insert_entry(db, made)
     return state_dir
 
 

@@ -1,10 +1,18 @@
-"""The accounting of a stream, on a clock that the test turns."""
+"""A daemon that falls behind, and one whose source falls silent."""
+
+import threading
+import time
+from contextlib import closing, contextmanager
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from running import Sender, blow_at, samples_of, wait_until, write_rig
 
+from impactd.daemon.client import Feed, subscribe
 from impactd.daemon.config import DEMO_RIG, load_rig_file
-from impactd.daemon.service import stream
+from impactd.daemon.pipeline import Pipeline
+from impactd.daemon.service import loop, stream
 from impactd.daemon.store.reader import reading
 from impactd.daemon.store.recorder import Recorder
 from impactd.drivers.simulated import SimulatedSettings, SimulatedSource
@@ -68,3 +76,42 @@ def test_a_short_stall_is_made_up_without_a_gap(follow):
 def test_a_source_that_waits_for_us_loses_nothing(follow):
     account, skipped, worst_lag_s = follow([2] * 2000, live=False)
     assert (account.gaps, skipped) == (0, 0) and worst_lag_s > 10
+
+
+@contextmanager
+def served(rig_path):
+    """The daemon in this process, where a test can slow it down. Yields its state folder."""
+    rig_file, signals = load_rig_file(rig_path), SimpleNamespace(stop=False, take_reload=bool)
+    thread = threading.Thread(target=loop.serve, args=(rig_file, signals))
+    thread.start()
+    try:
+        yield rig_file.service.state_dir
+    finally:
+        signals.stop = True
+        thread.join()
+
+
+def test_what_an_overloaded_daemon_skips_is_published_as_a_gap(tmp_path, monkeypatch):
+    feed_block = Pipeline.feed
+    monkeypatch.setattr(stream, "MOST_BEHIND_S", 0.2)
+    monkeypatch.setattr(Pipeline, "feed", lambda *given: time.sleep(0.02) or feed_block(*given))
+    with served(write_rig(tmp_path)) as state_dir, closing(Feed(state_dir, 0)) as feed:
+        gap = wait_until(lambda: [*feed.take(), feed.health][-1] and feed.health["last_gap"])
+    assert (gap["cause"], feed.health["state"]) == ("overload", "degraded")
+    assert feed.health["missed_samples"] >= gap["samples"][1] - gap["samples"][0] + 1 > 0
+
+
+def test_a_blow_that_silences_its_source_is_published_and_the_next_is_whole(tmp_path, monkeypatch):
+    monkeypatch.setattr(loop, "ABANDON_WINDOW_S", 0.2)
+    samples, cut = samples_of(blow_at(), blow_at()), 5100
+    with (
+        Sender() as sender,
+        served(write_rig(tmp_path, sender.source)) as state_dir,
+        closing(subscribe(state_dir, give_up_s=30)) as impacts,
+    ):
+        sender.send(samples[:cut])
+        first = next(impacts)
+        sender.send(samples[cut:])
+        second = next(impacts)
+    assert first["samples"][1] == cut - 1
+    assert second["status"] == "located" and second["samples"][0] > len(samples) / 2

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from running import wait_until
 
 from impactd.daemon.store import database
-from impactd.daemon.store.journal import FILES, MARK, Entry, Journal, read_journal
+from impactd.daemon.store.journal import FILES, MARK, RESERVED_BYTES, Entry, Journal, read_journal
 from impactd.daemon.store.reader import reading, recover
 from impactd.daemon.store.recorder import UNFLUSHED_SEQS, Recorder
 from impactd.daemon.store.selection import Selection
@@ -66,7 +66,7 @@ def test_the_journal_stays_small_while_the_store_is_always_a_little_behind(tmp_p
     with closing(Journal(tmp_path)) as journal:
         for seq in range(1, 500):
             journal.append(entry(seq, 50_000), seq - 3)
-    assert max((tmp_path / name).stat().st_size for name in FILES) < 300_000
+    assert max((tmp_path / name).stat().st_size for name in FILES) == RESERVED_BYTES
 
 
 def test_a_torn_entry_is_ignored(tmp_path):
@@ -102,6 +102,25 @@ def test_seq_jumps_only_when_the_computer_went_down_under_the_daemon(tmp_path):
         db.execute("""REPLACE INTO state VALUES ('running_on_boot', '"an earlier boot"')""")
     with recording(tmp_path) as recorder:
         assert recorder.seq == 1 + UNFLUSHED_SEQS
+
+
+def test_while_the_store_fails_waveforms_give_way_and_memory_is_bounded(tmp_path):
+    with recording(tmp_path) as recorder:
+        assert recorder.flush(30)
+        recorder.execute("INSERT INTO missing VALUES (1)")
+        wait_until(recorder.problems)
+        for seq in range(1, 401):
+            recorder.add(entry(seq, 1 << 20, padding=50_000))
+        waiting, unstored = recorder.waiting_entries(), recorder.health()["unstored"]
+        assert sum(made.size for made in waiting) < 30 << 20
+        assert len(waiting) == 400 - unstored > 200 and unstored > 0
+        with closing(sqlite3.connect(tmp_path / database.FILE)) as db:
+            db.execute("CREATE TABLE missing (value)")
+        wait_until(lambda: not recorder.problems())
+    assert len(column(tmp_path, "SELECT seq FROM impacts")) == len(waiting)
+    assert column(tmp_path, "SELECT seq FROM waveforms") == list(range(1, 17))
+    with recording(tmp_path) as recorder:
+        assert recorder.seq == 400
 
 
 def test_without_a_limit_nothing_is_deleted(tmp_path):

@@ -5,6 +5,7 @@ import gc
 import sys
 
 from ..rig_argument import add_rig_argument, load_rig
+from ..service.loop import serve
 from ..service.signals import Signals
 from ..service.systemd import start_logging
 
@@ -13,8 +14,6 @@ add_arguments = add_rig_argument
 
 def run(args: argparse.Namespace) -> None:
     signals = Signals()
-    from ..service.loop import serve  # Slow, and a signal meanwhile must not kill us.
-
     start_logging()
     # When a request is being answered, the loop gets the interpreter back this soon.
     sys.setswitchinterval(0.0005)

@@ -130,7 +130,7 @@ class Desk:
 
     def _waveform(self, seq: int) -> list[bytes]:
         for entry in self._recorder.waiting_entries():
-            if entry.seq == seq:
+            if entry.seq == seq and entry.waveform:
                 return [entry.waveform, entry.frame]
         if waveform := self._reader.waveform(seq):
             return [encode(waveform.layout), waveform.table.tobytes()]

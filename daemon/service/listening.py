@@ -74,7 +74,7 @@ class Listener(ExitStack):
 
     def _bind(self, socket: Socket, address: str) -> None:
         short_address = self.enter_context(reachable(address))
-        if not address.startswith("ipc://"):
+        if address.startswith(("tcp://", "ipc://@")):
             socket.bind(address)
             return
         # ZeroMQ would remove whatever is at the path, even another daemon's socket.

@@ -31,6 +31,8 @@ log = logging.getLogger(__name__)
 
 TICK_S = 0.1
 HEALTH_PERIOD_S = 1.0
+# A blow that tears a cable off must not stay unreported until someone mends it.
+ABANDON_WINDOW_S = 10.0
 DRAIN_S = 0.4
 STORE_CLOSE_S = 0.6
 
@@ -103,9 +105,12 @@ class Daemon:
         while time.monotonic() < deadline_s and self._step(timeout_s=0.01):
             pass
 
-    def _finish(self) -> None:
+    def _flush(self) -> None:
         with self._models.pipeline_lock:
             self._announce(self._pipeline.flush())
+
+    def _finish(self) -> None:
+        self._flush()
         self._publisher.send("health", encode({**self.health(), "state": "stopped"}))
         log.info("stopped after %d samples, at seq %d", self._stream.samples, self._recorder.seq)
 
@@ -124,6 +129,8 @@ class Daemon:
         block = self._source.read(timeout_s)
         if block is None:
             self._stream.idle()
+            if self._stream.silent_s > ABANDON_WINDOW_S:
+                self._flush()
             return False
         if self._stream.admit(block):
             with self._models.pipeline_lock:

@@ -1,4 +1,4 @@
-"""Notes signals for the loop to act on. It imports little, so that it can be set up first."""
+"""Notes signals for the loop to act on."""
 
 import signal
 

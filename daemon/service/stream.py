@@ -52,21 +52,25 @@ class StreamAccount:
         """The source had nothing for us, so we are not behind it."""
         self._behind_s = 0.0
 
+    @property
+    def silent_s(self) -> float:
+        return time.monotonic() - self._arrived_s
+
     def onset_time(self, sample: int) -> str:
         """Reckoned back from the last block's arrival. It rises even if samples come flat out."""
         now_unix_s = time.time()
-        age_s = time.monotonic() - self._arrived_s + (self.samples - sample) / self._rate_hz
-        unix_s = now_unix_s - age_s
+        age_s = self.silent_s + (self.samples - sample) / self._rate_hz
+        unix_s = now_unix_s - age_s - (max(0.0, self._behind_s) if self._source.live else 0.0)
         if self._last_onset_unix_s <= now_unix_s:  # Unless the clock has been set back.
             unix_s = max(unix_s, self._last_onset_unix_s + 1e-5)
         self._last_onset_unix_s = unix_s
         return utc_text(unix_s)
 
     def problems(self) -> list[str]:
-        problems, now_s = [], time.monotonic()
-        if now_s - self._arrived_s > SILENT_S:
+        problems = []
+        if self.silent_s > SILENT_S:
             problems.append("no samples are arriving")
-        if self.last_gap and now_s - self._last_gap_s < GAP_IS_NEWS_S:
+        if self.last_gap and time.monotonic() - self._last_gap_s < GAP_IS_NEWS_S:
             behind = self.last_gap["cause"] == "overload"
             problems.append(f"gap: {'processing fell behind' if behind else 'samples were lost'}")
         return problems
@@ -83,4 +87,4 @@ class StreamAccount:
         self.last_gap = {"samples": [first, last], "cause": cause, "time": began}
         self._last_gap_s = time.monotonic()
         insert = "REPLACE INTO gaps VALUES ((SELECT max(id) FROM runs), ?, ?, ?, ?)"
-        self._recorder.execute(insert, began, first, last, cause)
+        self._recorder.execute(insert, began, int(first), int(last), cause)

@@ -50,7 +50,8 @@ def open_for_reading(state_dir: Path) -> sqlite3.Connection:
 def open_for_writing(state_dir: Path) -> sqlite3.Connection:
     """Hold the folder's lock. Every commit is flushed to disk."""
     path = state_dir / FILE
-    path.touch()  # SQLite would deny the group what the umask allows.
+    if not path.exists():
+        path.touch()  # SQLite would deny the group what the umask allows.
     db = sqlite3.connect(path, check_same_thread=False)
     if db.execute("SELECT count(*) FROM sqlite_schema").fetchone() == (0,):
         db.executescript(
@@ -93,4 +94,6 @@ def used_bytes(db: sqlite3.Connection) -> int:
 def insert_entry(db: sqlite3.Connection, entry: Entry) -> None:
     seq, impact, waveform, frame = entry
     db.execute("INSERT OR IGNORE INTO impacts (seq, message) VALUES (?, ?)", (seq, impact.decode()))
-    db.execute("INSERT OR IGNORE INTO waveforms VALUES (?, ?, ?)", (seq, waveform.decode(), frame))
+    if waveform:
+        row = (seq, waveform.decode(), frame)
+        db.execute("INSERT OR IGNORE INTO waveforms VALUES (?, ?, ?)", row)

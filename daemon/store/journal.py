@@ -13,7 +13,7 @@ from typing import NamedTuple
 from zlib import crc32
 
 FILES = ("journal-a", "journal-b")
-RESERVED_BYTES = 1 << 18
+RESERVED_BYTES = 1 << 20
 MARK = struct.Struct("<Q")  # At the start of a file: the last seq for which there was no room.
 HEADER = struct.Struct("<IQIII")  # An entry's checksum, its seq and the length of each part.
 
@@ -27,6 +27,9 @@ class Entry(NamedTuple):
     @property
     def size(self) -> int:
         return HEADER.size + len(self.impact) + len(self.waveform) + len(self.frame)
+
+    def without_waveform(self) -> "Entry":
+        return Entry(self.seq, self.impact, b"", b"")
 
 
 class Journal:

@@ -1,9 +1,10 @@
 """Reads the store, whether the daemon runs or not."""
 
 import json
+import logging
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,8 @@ from ..waveform import Waveform
 from . import database
 from .journal import read_journal
 from .selection import Selection
+
+log = logging.getLogger(__name__)
 
 PAGE = 500
 # The message as it was published, with what was learnt later. A null adds no key.
@@ -104,13 +107,18 @@ def reading(state_dir: Path) -> Iterator[Reader]:
 def recover(state_dir: Path) -> None:
     """Stores what a killed daemon left in its journal. A running daemon does that itself."""
     with reading(state_dir) as reader:
-        if not read_journal(state_dir, database.last_stored_seq(reader.db)):
+        left_over = read_journal(state_dir, database.last_stored_seq(reader.db))
+        if not left_over:
             return
-        with (
-            suppress(database.FolderInUse),
-            database.locked(state_dir),
-            closing(database.open_for_writing(state_dir)) as db,
-            db,
-        ):
-            for entry in read_journal(state_dir, database.last_stored_seq(db)):
-                database.insert_entry(db, entry)
+        try:
+            with (
+                database.locked(state_dir),
+                closing(database.open_for_writing(state_dir)) as db,
+                db,
+            ):
+                for entry in read_journal(state_dir, database.last_stored_seq(db)):
+                    database.insert_entry(db, entry)
+        except database.FolderInUse:
+            pass
+        except (sqlite3.OperationalError, OSError) as error:
+            log.warning("the last %d impacts are still in the journal: %s", len(left_over), error)

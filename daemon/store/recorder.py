@@ -19,7 +19,8 @@ log = logging.getLogger(__name__)
 
 GATHER_S = 0.01
 RETRY_S = 1.0
-MOST_WAITING_BYTES = 24 << 20
+MOST_WAITING_BYTES = 16 << 20
+MOST_BARE_BYTES = 12 << 20  # Beyond the above, for impacts without their waveforms.
 MOST_WAITING_WRITES = 100_000
 PATIENCE_S = 5.0
 # More impacts than can be published between two flushes.
@@ -67,8 +68,13 @@ class Recorder:
 
     def add(self, entry: Entry) -> None:
         """On return the entry survives a kill. Publish it, then call `wake`."""
-        if self._has_room() or self._wait_for_room():
-            self._journal.append(entry, self._stored_seq)
+        if not (self._has_room() or self._wait_for_room()):
+            entry = entry.without_waveform()
+        if self._has_room(MOST_WAITING_BYTES + MOST_BARE_BYTES):
+            # On a full disk, the journal's little room is better spent on impacts alone.
+            self._journal.append(
+                entry.without_waveform() if self._error else entry, self._stored_seq
+            )
             self._taken_bytes += entry.size
             self._waiting.append(entry)
         else:
@@ -126,9 +132,11 @@ class Recorder:
         self.wake()
         self._thread.join(timeout_s)
         self._journal.close()
+        if unstored := len(self.waiting_entries()):
+            log.error("%d impacts are not in the store; those in the journal will follow", unstored)
 
-    def _has_room(self) -> bool:
-        return self._taken_bytes - self._stored_bytes < MOST_WAITING_BYTES
+    def _has_room(self, most_bytes: int = MOST_WAITING_BYTES) -> bool:
+        return self._taken_bytes - self._stored_bytes < most_bytes
 
     def _wait_for_room(self) -> bool:
         with self._written:
