@@ -1,7 +1,7 @@
 """Finds from an impact how far a sensor's link has slipped, and tells the source.
 
 Correlation finds the same blow in the slipped channel, the forward model then gives the offset to
-a sample, and the offset is applied only if the blow fits the model once it is corrected.
+a sample, and the offset is applied only if the blow fits once it is corrected.
 """
 
 import logging
@@ -36,10 +36,9 @@ class Healer:
         self._searching: _Search | None = None
 
     def after(self, event: Event) -> None:
-        finding = event.finding
-        if not (self._source and finding["model"]):
+        if self._source is None:
             return
-        names = self._pipeline.rig.sensor_names
+        finding, names = event.finding, self._pipeline.rig.sensor_names
         suspects = {*event.window.unaligned, *map(names.index, finding["bad_sensors"])}
         if not (suspects or "misfit" in finding["flags"]):
             return
@@ -76,7 +75,7 @@ class _Search:
         self, source: LinkedSource, pipeline: Pipeline, event: Event, suspects: set[int]
     ) -> None:
         self._source, self._analyser, self._window = source, pipeline.analyser, event.window
-        self._has_failed = event.finding["status"] != "located"
+        self._has_failed = bool(event.finding["model"]) and event.finding["status"] != "located"
         self._tried: set[tuple[bytes, tuple[int, ...]]] = set()
         self.end = event.window.last + 1
         count, channels = event.window.samples.shape
@@ -114,20 +113,11 @@ class _Search:
     def _rough_lags(self, radius: int) -> dict[int, list[int]]:
         """By how much each channel's start of the blow may follow the trigger, likeliest first."""
         window, timing = self._window, self._analyser.timing
-        rows, live, trusted = self._rows, self._live, self._trusted
-        motion = np.nan_to_num(rows - np.median(rows[: timing.lead], axis=0))
-        sizes = np.abs(motion).max(axis=0)
-        onsets = (np.abs(motion) > ONSET_SHARE * sizes).argmax(axis=0)
-        struck = [
-            channel
-            for channel in live
-            if sizes[channel] > BLOW_IN_SIGMAS * window.noise[channel]
-            and onsets[channel] >= timing.lead
-        ]
-        if not struck:
+        live, trusted, motion = self._live, self._trusted, _motion(self._rows, timing.lead)
+        if not (onsets := self._onsets(motion, live)):
             return {}
-        guide = max(struck, key=lambda channel: (channel in trusted, sizes[channel]))
-        start, guide_lag = int(onsets[guide]) - timing.lead, int(onsets[guide]) - window.trigger_at
+        guide = max(onsets, key=lambda c: (c in trusted, np.abs(motion[:, c]).max()))
+        start, guide_lag = onsets[guide] - timing.lead, onsets[guide] - window.trigger_at
         pattern = motion[start : start + timing.lead + timing.window, guide]
         lags = {guide: [guide_lag]}
         if guide in trusted and not self._has_failed:
@@ -138,6 +128,17 @@ class _Search:
             if places := matching_places(values, pattern):
                 lags[channel] = [guide_lag + place - radius for place in places]
         return lags
+
+    def _onsets(self, motion: Array, channels: list[int]) -> dict[int, int]:
+        """The row at which the blow starts, for those channels that show its start."""
+        sizes = np.abs(motion).max(axis=0)
+        rows = (np.abs(motion) > ONSET_SHARE * sizes).argmax(axis=0)
+        is_struck = sizes > BLOW_IN_SIGMAS * self._window.noise
+        return {
+            c: int(rows[c])
+            for c in channels
+            if is_struck[c] and rows[c] >= self._analyser.timing.lead
+        }
 
     def _settle(self, lags: Array, loose: list[int], absent: tuple[int, ...]) -> bool:
         """Corrects the lags of the loose channels. True if the blow then fits."""
@@ -152,8 +153,17 @@ class _Search:
         if fine is None or not np.isfinite(fine).all():
             return False
         lags[loose] += np.rint(fine).astype(int)
-        analysis = self._analyser.analyse(self._corrected(lags, absent))
-        return analysis.located and set(analysis.answer.left_out) <= set(absent)
+        return self._fits(self._corrected(lags, absent))
+
+    def _fits(self, window: Window) -> bool:
+        if self._analyser.model:
+            analysis = self._analyser.analyse(window)
+            return analysis.located and set(analysis.answer.left_out) <= set(window.unaligned)
+        # With no model, all that can be asked is that the blow starts everywhere together.
+        channels = [c for c in range(window.samples.shape[1]) if c not in window.unaligned]
+        onsets = self._onsets(_motion(window.samples, self._analyser.timing.lead), channels)
+        spread = np.ptp(list(onsets.values())) if len(onsets) == len(channels) else np.inf
+        return bool(spread < self._analyser.timing.period / 2)
 
     def _lags_without_model(self, rows: Array, loose: list[int], absent: tuple[int, ...]) -> Array:
         """A model from the drawing alone cannot tell a small lag from a change of position."""
@@ -179,3 +189,7 @@ class _Search:
         return np.column_stack(
             [self._source.recent(c, first + lag, count) for c, lag in enumerate(lags.tolist())]
         )
+
+
+def _motion(rows: Array, quiet_rows: int) -> Array:
+    return np.nan_to_num(rows - np.median(rows[:quiet_rows], axis=0))

@@ -127,10 +127,12 @@ def test_piezos_are_told_apart_by_their_arrivals():
 
 def test_the_command_on_emulated_controllers(emulated_rig):
     rig = emulated_rig(DEMO_RIG)
-    rig.strike(60, 20, at_s=1.8)
+    rig.inject("garbage", "s2", 500, at_s=0.1)
+    for at_s in 1.8, 2.2, 2.6:
+        rig.strike(60, 20, at_s=at_s)
     done = impactd("check", rig.rig_path, "--seconds", 1, "--tap", 60, 20, "--json")
     report = json.loads(done.stdout)
-    assert report["wiring"] == "confirmed"
+    assert report["wiring"] == "confirmed" and "Tap again" in done.stderr
     assert report["sensors"]["s1"]["identity"] == "ZW-7000 Ver2.020 2016/03/10"
     assert report["sensors"]["s4"]["rate_hz"] > 0
     assert done.returncode == bool(report["problems"])

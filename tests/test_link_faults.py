@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 import serial
 from linked import RIG, blocks_of, read_to, read_until, rig_with, settings_for, source_for, states
+from running import DEMO_MODEL
 
-from impactd.daemon.config import DEMO_RIG
 from impactd.daemon.finding import Event
 from impactd.daemon.healing import Healer
 from impactd.daemon.pipeline import Pipeline
@@ -43,27 +43,32 @@ def wait_for(source, channel, state, detail=""):
     return read_until(source, is_there)
 
 
-@pytest.mark.parametrize(
-    "fault, amount, detail",
-    [
-        ("unplug", 0.3, "refused"),
-        ("half-open", 0, "sends nothing"),
-        ("silence", 1, "sends nothing"),
-    ],
-)
-def test_a_dead_link_is_reported_bridged_and_reopened(connect, fault, amount, detail):
+@pytest.mark.parametrize("fault, detail", [("unplug", "refused"), ("silence", "sends nothing")])
+def test_a_dead_link_is_reported_bridged_and_reopened(connect, fault, detail):
     emulator, source = connect()
     read_to(source, 1)
-    emulator.inject(fault, "s2", amount)
-    blocks = wait_for(source, 1, "down", detail) + wait_for(source, 1, "unaligned", "missed")
-    assert any(np.isnan(block.samples).all(axis=0).tolist() == [0, 1, 0, 0] for block in blocks)
-    assert blocks[-1].unaligned == (1,) and np.isfinite(blocks[-1].samples).all()
+    emulator.inject(fault, "s2", 60)
+    wait_for(source, 1, "down", detail)
+    without = read_until(source, lambda blocks: blocks and blocks[-1].unaligned)[-1]
+    assert np.isnan(without.samples).all(axis=0).tolist() == [False, True, False, False]
+    emulator.inject(fault, "s2", 0)
+    back = wait_for(source, 1, "unaligned", "missed")[-1]
+    assert back.unaligned == (1,) and np.isfinite(back.samples).all()
+
+
+def test_a_half_open_connection_is_replaced(connect):
+    emulator, source = connect()
+    read_to(source, 1)
+    emulator.inject("half-open", "s2")
+    assert wait_for(source, 1, "unaligned", "reconnected")[-1].unaligned == (1,)
 
 
 def test_a_controller_that_starts_late_is_not_taken_as_aligned(connect):
     emulator, source = connect()
-    emulator.inject("silence", "s4", 1.3)
-    wait_for(source, 3, "unaligned", "started late")
+    emulator.inject("silence", "s4", 60)
+    assert read_to(source, 1)[0].unaligned == (3,)
+    emulator.inject("silence", "s4", 0)
+    assert wait_for(source, 3, "unaligned", "started late")[-1].unaligned == (3,)
 
 
 def test_a_pause_of_the_pulse_train_loses_nothing(connect):
@@ -113,8 +118,9 @@ def test_the_log_rearms_reports_its_blind_time_and_survives_an_er(connect):
     assert second.first > first.end == 1000
     assert "blind for" in source.links()[0].detail
     assert source.identities() == ["ZW-7000 Ver2.020 2016/03/10"] * 4
-    emulator.inject("error", "s3", 0.3)
+    emulator.inject("error", "s3", 60)
     wait_for(source, 2, "down", "answered ER to")
+    emulator.inject("error", "s3", 0)
     read_until(source, lambda blocks: blocks and states(source) == ALL_UP)
 
 
@@ -125,8 +131,8 @@ def test_a_log_is_read_when_the_pulses_end_and_a_short_one_is_unaligned(connect)
     assert (len(block.samples), block.unaligned, states(source)[1]) == (500, (1,), "unaligned")
 
 
-def findings_of(source):
-    pipeline = Pipeline(RIG, 50_000, load_model(DEMO_RIG.with_name("model.onnx")))
+def findings_of(source, model_path=DEMO_MODEL):
+    pipeline = Pipeline(RIG, 50_000, model_path and load_model(model_path))
     healer = Healer(source, pipeline)
     for block in filter(None, blocks_of(source)):
         for event in pipeline.feed(block):
@@ -161,6 +167,20 @@ def test_one_impact_heals_a_slip(connect, faults):
     assert first["status"] != "located" or first["bad_sensors"] == [faults[0][1]]
     assert (second["status"], second["bad_sensors"], states(source)) == ("located", [], ALL_UP)
     assert math.dist((second["x_mm"], second["y_mm"]), (blow.x_mm, blow.y_mm)) < 2
+
+
+@pytest.mark.parametrize("garbage_bytes", [50, 1500, 10_000])
+def test_without_a_model_a_link_heals_to_within_a_sample(connect, garbage_bytes):
+    emulator, source = connect(options={"paced": False, "end_s": 0.7, "keep_samples": True})
+    emulator.inject("garbage", "s3", garbage_bytes, at_s=0.05)
+    for at_s in 0.2, 0.6:
+        emulator.strike(30, -20, at_s=at_s)
+    findings = findings_of(source, model_path=None)
+    assert (next(findings)["bad_sensors"], next(findings)["bad_sensors"]) == (["s3"], [])
+    sent, healed = emulator.samples()[:, 2], source.recent(2, 25_000, 100)
+    assert any(
+        np.allclose(healed, sent[at : at + 100], atol=1e-5) for at in (24_999, 25_000, 25_001)
+    )
 
 
 def test_the_phase_below_resonance_gives_lags_without_a_model():

@@ -21,6 +21,7 @@ from ..commissioning.survey import SensorSurvey, survey, survey_problems
 from ..commissioning.wiring import best_tap_mm, wiring_problems
 from ..config import load_rig_file
 from ..finding import Event
+from ..healing import Healer
 from ..pipeline import Pipeline
 
 TAP_PATIENCE_S = 60
@@ -84,17 +85,22 @@ def _tap_place_mm(rig: Rig, args: argparse.Namespace) -> Point | None:
 
 def _check_wiring(rig: Rig, source: Source, tap_mm: Point) -> list[str]:
     pipeline = Pipeline(rig, source.sample_rate_hz, None)
-    print(
-        f"Now tap once at x = {tap_mm[0]:g} mm, y = {tap_mm[1]:g} mm.", file=sys.stderr, flush=True
-    )
+    healer, place = Healer(source, pipeline), f"x = {tap_mm[0]:g} mm, y = {tap_mm[1]:g} mm"
+    print(f"Now tap once at {place}.", file=sys.stderr)
+    problem = "no tap was seen: tap harder, or lower trigger.level"
     deadline_s = time.monotonic() + TAP_PATIENCE_S
     with suppress(EndOfStream):
         while time.monotonic() < deadline_s:
             block = source.read(0.1)
             for event in pipeline.feed(block) if block else ():
-                if isinstance(event, Event):
+                if not isinstance(event, Event):
+                    continue
+                if not event.window.unaligned:
                     return wiring_problems(rig, source.sample_rate_hz, tap_mm, event)
-    return ["no tap was seen: tap harder, or lower trigger.level"]
+                healer.after(event)
+                print(f"That tap serves to align the links. Tap again at {place}.", file=sys.stderr)
+                problem = "no tap was seen on aligned links: put all sensors on one clock"
+    return [problem]
 
 
 def _figures(entry: SensorSurvey) -> dict[str, Any]:
@@ -128,7 +134,7 @@ def _cells(entry: SensorSurvey) -> dict[str, str]:
     cells = {
         "identity": entry.identity or "-",
         "rate": "-" if entry.rate_hz is None else f"{entry.rate_hz:,.0f} Hz",
-        "invalid": f"{entry.invalid_share:.2%}",
+        "invalid": "-" if entry.invalid_share is None else f"{entry.invalid_share:.2%}",
     }
     if rest is None:
         return cells
@@ -136,12 +142,13 @@ def _cells(entry: SensorSurvey) -> dict[str, str]:
     def size(value: float) -> str:
         return f"{1e3 * value:.1f} µm" if sensor.is_displacement else f"{value:.3g}"
 
-    limit = f" of ±{sensor.sheet.range_mm:g}" if math.isfinite(sensor.sheet.range_mm) else ""
-    cells["stand-off"] = f"{rest.level:+.3f}{limit}{' mm' if sensor.is_displacement else ''}"
     cells["noise"] = size(rest.noise)
     tones = [f"{tone.frequency_hz:.0f} Hz, {size(tone.amplitude)}" for tone in rest.tones]
     cells["tones"] = "\n".join(tones) or "none"
     cells["averages"] = f"{rest.averaged_samples:.1f} samples"
+    cells["stand-off"] = f"{rest.level:+.3f}{' mm' if sensor.is_displacement else ''}"
+    if math.isfinite(sensor.sheet.range_mm):
+        cells["range"] = f"±{sensor.sheet.range_mm:g} mm"
     if entry.energy_at_limit_J is not None:
-        cells["in range to"] = f"{entry.energy_at_limit_J:.3g} J"
+        cells["leaves it at"] = f"{entry.energy_at_limit_J:.3g} J"
     return cells

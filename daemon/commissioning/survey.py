@@ -27,7 +27,7 @@ class SensorSurvey(NamedTuple):
     sensor: Sensor
     identity: str
     rate_hz: float | None
-    invalid_share: float
+    invalid_share: float | None
     rest: Rest | None
     energy_at_limit_J: float | None
 
@@ -47,7 +47,7 @@ def survey(rig: Rig, rate_hz: float, heard: Heard) -> list[SensorSurvey]:
             sensor,
             heard.identities[channel],
             heard.rates_hz[channel],
-            float(np.isnan(columns[channel]).mean()) if columns.size else 1.0,
+            float(np.isnan(columns[channel]).mean()) if columns.size else None,
             rests[channel],
             float(energies_J[channel]) if math.isfinite(energies_J[channel]) else None,
         )
@@ -80,7 +80,7 @@ def _problems(entry: SensorSurvey, rate_hz: float, least_averaging: float) -> It
             f"sends {entry.rate_hz:,.0f} samples a second, not {rate_hz:,.0f}: "
             "make its measuring cycle and [source] agree"
         )
-    if entry.invalid_share > MOST_INVALID:
+    if entry.invalid_share and entry.invalid_share > MOST_INVALID:
         yield (
             f"{entry.invalid_share:.1%} of its values are invalid: bring the plate into its range, "
             "set it square to the plate, and clean the spot or raise the exposure"
