@@ -41,7 +41,7 @@ def _figure(traces: list[Trace], x_title: str, y_title: str) -> Figure:
         "colorway": SERIES,
         "hovermode": "closest",
         "showlegend": True,
-        "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},
+        "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "bgcolor": "#fff0"},
         "xaxis": axis | {"title": {"text": x_title, "standoff": 6}},
         "yaxis": axis | {"title": {"text": y_title, "standoff": 6}},
     }
