@@ -13,9 +13,10 @@ import tomli_w
 
 from ..drivers.emulator.emulator import Emulator
 from ..drivers.port import tcp_address
+from ..drivers.source import source_class
 from ..models.errors import InputError
 from .client import Feed
-from .config import load_rig_file
+from .config import RigFile, load_rig_file
 from .messages import Health, Impact
 
 PATIENCE_S = 30.0
@@ -46,21 +47,22 @@ class EmulatedRig(Emulator):
         self._impacts: deque[Impact] = deque()
         self._healths: deque[Health] = deque(maxlen=1000)
 
-        tables = _copy_of(rig_path, copy_path, source or {}, publish)
-        links = [tables["source"]] if tables["source"]["driver"] == "raw" else tables["sensors"]
+        original = load_rig_file(rig_path)
+        tables = _copy_of(original, copy_path, source or {}, publish)
+        driver = tables["source"]["driver"]
+        links = [tables["source"]] if driver == "raw" else tables["sensors"]
         if ports is None:
             url = links[0].get("url")
-            is_serial = not tcp_address(url) if url else tables["source"]["driver"] == "optoncdt"
+            is_serial = not tcp_address(url) if url else driver == "optoncdt"
             ports = "pty" if is_serial else "tcp"
-        for link in links:
-            link["url"] = "tcp://127.0.0.1:1"  # Until the ports are known.
-        copy_path.write_text(_HEADING + tomli_w.dumps(tables), encoding="utf-8")
-        copy = load_rig_file(copy_path)
-        self._state_dir = copy.service.state_dir
-        super().__init__(copy.rig, copy.source, ports=ports, **options)
+        # The settings are needed before the ports are known.
+        unplaced = {"url": "-"} if driver == "raw" else {}
+        settings = source_class(driver).Settings.model_validate(tables["source"] | unplaced)
+        super().__init__(original.rig, settings, ports=ports, **options)
         for link, url in zip(links, self.urls, strict=True):
             link["url"] = url
         copy_path.write_text(_HEADING + tomli_w.dumps(tables), encoding="utf-8")
+        self._state_dir = copy_path.parent / tables["service"]["state_dir"]
 
     def start_daemon(self) -> Health:
         """Runs the installed `impactd run` on `rig_path`, and waits until it is ready."""
@@ -111,11 +113,10 @@ class EmulatedRig(Emulator):
 
 
 def _copy_of(
-    rig_path: Path, copy_path: Path, changes: Mapping[str, Any], publish: str | None
+    original: RigFile, copy_path: Path, changes: Mapping[str, Any], publish: str | None
 ) -> dict[str, Any]:
     """The same rig and model. It has a store of its own, so that no test impact joins real ones."""
-    original = load_rig_file(rig_path)
-    tables = tomllib.loads(rig_path.read_text(encoding="utf-8-sig"))
+    tables = tomllib.loads(original.path.read_text(encoding="utf-8-sig"))
     driver = original.source.driver
     driver = changes.get("driver", driver if driver in _EMULATED_DRIVERS else "zw7000")
     source = {"driver": driver, "sample_rate_hz": original.source.sample_rate_hz or 50_000}

@@ -10,6 +10,7 @@ from .links.reader import LinkPlan
 from .port import check_serial_capacity, tcp_address
 from .protocols.decoder import Decoder
 from .protocols.zw import AsciiDecoder, BinaryDecoder, ByteOrder
+from .zw7000_log import Zw7000LogSource
 
 SHORTEST_ASCII_FIELD = len("-0.000")
 
@@ -55,8 +56,6 @@ class Zw7000Source(LinkedSource):
 
     def __new__(cls, rig: Rig, settings: Zw7000Settings) -> Any:
         """The log is read in another way altogether, so it has a class of its own."""
-        from .zw7000_log import Zw7000LogSource
-
         return Zw7000LogSource(rig, settings) if settings.mode == "log" else super().__new__(cls)
 
     def __init__(self, rig: Rig, settings: Zw7000Settings) -> None:

@@ -4,17 +4,19 @@ import json
 import socket
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 import pytest
-from linked import RIG, rig_with, settings_for
+from linked import RIG, joined, read_to, rig_with, settings_for
 from running import DEMO_MODEL, IMPACTD, Daemon, impactd, write_rig
 
 from impactd.daemon.config import DEMO_RIG
 from impactd.drivers.emulator.devices import ZwController
 from impactd.drivers.emulator.emulator import Emulator
 from impactd.drivers.port import tcp_address
+from impactd.drivers.zw7000 import Zw7000Source
 from impactd.models.errors import InputError
 
 
@@ -37,6 +39,14 @@ def test_a_command_may_come_in_pieces_over_tcp():
         link.sendall(b"V")
         link.sendall(b"R\rXX\r")
         assert link.makefile("rb").read(40) == b"ZW-7000          Ver2.020 2016/03/10\rER\r"
+
+
+def test_the_rigs_own_paths_are_served_and_then_removed(tmp_path):
+    rig = rig_with(urls=[str(tmp_path / name) for name in "abcd"])
+    settings = settings_for("zw7000", sample_rate_hz=2000)
+    with Emulator(rig, settings, ports="rig"), closing(Zw7000Source(rig, settings)) as source:
+        assert np.abs(joined(read_to(source, 50))).max() < 0.2
+    assert not list(tmp_path.iterdir())
 
 
 def test_the_urls_of_real_devices_are_not_served():

@@ -79,6 +79,14 @@ def test_a_pause_of_the_pulse_train_loses_nothing(connect):
     assert sum(len(block.samples) for block in blocks if not block.unaligned) == 5000
 
 
+def test_clocks_that_run_free_show_in_the_record_counts(connect):
+    emulator, source = connect(options={"paced": False, "end_s": 0.2})
+    emulator.inject("drift", "s1", 1050)
+    emulator.inject("drift", "s2", -950)
+    read_until(source, lambda _: emulator.has_ended and sum(source.received()) == 40_000)
+    assert source.received() == [10_010, 9_990, 10_000, 10_000]
+
+
 def test_an_er_in_the_stream_is_reported_and_costs_no_sample(connect):
     emulator, source = connect()
     emulator.inject("error", "s1", at_s=0.01)

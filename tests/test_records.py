@@ -78,7 +78,7 @@ SAME_AS_CLEAN = {
     "typographic minus": CLEAN.replace("-", "−"),
     "preamble": "Model,XY 100\nScale,0.5,0.5,0.5,0.5\nPoints,40\n\n" + CLEAN,
     "group names": "clock,heads,,,\n" + CLEAN,
-    "words": "Time (s),S1 [mm],S2 [mm],S3 [mm],S4 [mm]\n" + rows(),
+    "words": "Time (s),S1 [mm],S2 deflection [mm],S3 [mm],S4 [mm]\n" + rows(),
     "reordered": "s4,s3,s2,s1,t\n" + rows(MM[:, 3], np.c_[MM[:, 2::-1], TIMES_S], ".4f", ".5f"),
     "units in names": "t_ms,s1_um,s2_µm,s3_m,s4_mm\n"
     + rows(1e3 * TIMES_S, MM * [1e3, 1e3, 1e-3, 1], value_format=".7f"),

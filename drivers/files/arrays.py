@@ -57,8 +57,8 @@ class NpyRecord(RecordFile):
 
 
 def load_npz(path: Path) -> LoadedRecord:
-    with refusing_damage(path, "a NumPy archive of numbers"), np.load(path) as archive:
-        return _from_variables(path, dict(archive))
+    with path.open("rb") as file, refusing_damage(path, "a NumPy archive of numbers"):
+        return _from_variables(path, dict(np.load(file)))
 
 
 def load_mat(path: Path) -> LoadedRecord:

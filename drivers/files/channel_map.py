@@ -102,6 +102,9 @@ def _find(
         if matches:
             index, unit = matches[0]
             stated = columns[index].unit
+            *words, last_word = unit.split() or [""]
+            if last_word in UNITS and UNITS.isdisjoint(words):
+                unit = last_word  # As in `s1 displacement (mm)`.
             return index, unit if unit in UNITS else stated or unit
     number = channel.column or ""
     if number.isdecimal() and 0 < int(number) <= len(columns):

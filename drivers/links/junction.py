@@ -77,10 +77,8 @@ class Junction:
             lanes = self.aligner.lanes
             now_s = time.monotonic()
             others_flow = any(lane.present and now_s - lane.arrived_s < 0.5 for lane in lanes)
-            waited_for = lanes[channel].present
-            return (waited_for or others_flow) and self.aligner.lag(
-                channel
-            ) > PACKET_S * self._rate_hz
+            matters = others_flow or lanes[channel].present
+            return matters and self.aligner.lag(channel) > PACKET_S * self._rate_hz
 
     def take(self, timeout_s: float) -> Block | None:
         with self._lock:

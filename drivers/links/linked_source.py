@@ -66,7 +66,7 @@ class LinkedSource(Source):
             self._has_started = True
             for reader in self._readers:
                 reader.start()
-        if self._alarm and self._alarm[0] <= self._history.end:
+        while self._alarm and self._alarm[0] <= self._history.end:
             (_, call), self._alarm = self._alarm, None
             call()
         block = self._junction.take(timeout_s)
