@@ -190,8 +190,11 @@ class Sender:
         return self
 
     def __exit__(self, *_error):
-        self.hang_up()
+        self.close()
+
+    def close(self):
         self._server.close()
+        self.hang_up()
 
     def send(self, samples, times=1):
         if self._link is None:

@@ -201,13 +201,17 @@ def test_a_source_that_hangs_up_is_a_recorded_gap(tmp_path, sender, one_blow):
         sender.hang_up()
         sender.send(one_blow)
         before, after = daemon.impacts(2)
-        health = daemon.health(lambda health: health["gaps"])
+        health = daemon.health(lambda h: h["gaps"] and h["links"][0]["state"] == "up")
+        sender.close()
+        down = daemon.health(lambda health: health["links"][0]["state"] == "down")
         assert daemon.stop() == 0
     assert health["state"] == "degraded"
     assert health["last_gap"]["samples"][0] == len(one_blow)
     assert after["samples"][0] > health["last_gap"]["samples"][1] > before["samples"][1]
     with reading(daemon.state_dir) as reader:
         assert reader.gaps("0", "9") == (1, health["missed_samples"])
+        changes = reader.db.execute("SELECT state, sample FROM link_changes").fetchall()
+    assert changes[-1] == ("down", down["samples"]) and changes[-2][0] == "up"
 
 
 def test_bad_requests_get_an_error_and_disturb_nothing(tmp_path, sender, one_blow):

@@ -68,11 +68,12 @@ class Daemon:
         self._announcer = Announcer(
             rig, source, self._stream, campaign, rebounds, recorder, self._publisher
         )
-        self._links, self._signal = source.links(), self._pipeline.health()
+        self._signal = self._pipeline.health()
         self._signal_seq = recorder.seq
         self._news: tuple[Any, ...] = ([],)
         self._health_due_s = 0.0
         self._record_run(rig_file)
+        self._stream.look_at_links()
         self._desk.open(self.health, self._models.reload)
         resources.callback(self._desk.close)
 
@@ -155,7 +156,7 @@ class Daemon:
     def _tick(self, now_s: float) -> None:
         """Runs only when the loop turns, so a hung pipeline starves systemd's watchdog."""
         due = now_s >= self._health_due_s
-        self._links = self._source.links()
+        self._stream.look_at_links()
         if due or self._signal_seq != self._recorder.seq:
             with self._models.pipeline_lock:
                 self._signal, self._signal_seq = self._pipeline.health(), self._recorder.seq
@@ -186,7 +187,7 @@ class Daemon:
             "model": self._models.hash,
             "role": self._campaign.role,
             "specimen": self._campaign.specimen,
-            "links": [{"name": n, "state": s, "detail": d} for n, s, d in self._links],
+            "links": [{"name": n, "state": s, "detail": d} for n, s, d in self._stream.links],
             "signal": {key: value for key, value in self._signal.items() if value is not None},
             "gaps": self._stream.gaps,
             "missed_samples": self._stream.missed_samples,
@@ -198,12 +199,7 @@ class Daemon:
         }
 
     def _problems(self) -> list[str]:
-        problems = [
-            f"{link.name} is {link.state}" + (f": {link.detail}" if link.detail else "")
-            for link in self._links
-            if link.state != "up"
-        ]
-        problems += self._stream.problems() + self._recorder.problems()
+        problems = self._stream.problems() + self._recorder.problems()
         if advice := self._signal.get("recalibrate"):
             sensor = f" (likely {advice['sensor']})" if advice["sensor"] else ""
             problems.append(f"recalibrate{sensor}: {advice['reason']}")

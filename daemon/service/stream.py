@@ -4,7 +4,7 @@ import logging
 import time
 from typing import Literal
 
-from ...drivers.source import Source
+from ...drivers.source import Link, Source
 from ...models.block import Block
 from ..messages import Gap, utc_text
 from ..store.recorder import Recorder
@@ -14,6 +14,7 @@ log = logging.getLogger(__name__)
 MOST_BEHIND_S = 2.0
 SILENT_S = 2.0
 GAP_IS_NEWS_S = 10.0
+THIS_RUN = "(SELECT max(id) FROM runs)"
 
 
 class StreamAccount:
@@ -21,6 +22,7 @@ class StreamAccount:
         self._source, self._recorder = source, recorder
         self._rate_hz = source.sample_rate_hz
         self.samples = 0
+        self.links: list[Link] = []
         self.gaps = 0
         self.missed_samples = 0
         self.last_gap: Gap | None = None
@@ -52,6 +54,17 @@ class StreamAccount:
         """The source had nothing for us, so we are not behind it."""
         self._behind_s = 0.0
 
+    def look_at_links(self) -> None:
+        """Refreshes `links`, and stores each change of state."""
+        before, self.links = self.links, self._source.links()
+        if self.links == before:
+            return
+        states = {link.name: link.state for link in before}
+        for link in self.links:
+            if link.state != states.get(link.name):
+                insert = f"INSERT INTO link_changes VALUES ({THIS_RUN}, ?, ?, ?, ?, ?)"
+                self._recorder.execute(insert, utc_text(time.time()), int(self.samples), *link)
+
     @property
     def silent_s(self) -> float:
         return time.monotonic() - self._arrived_s
@@ -67,7 +80,11 @@ class StreamAccount:
         return utc_text(unix_s)
 
     def problems(self) -> list[str]:
-        problems = []
+        problems = [
+            f"{link.name} is {link.state}" + (f": {link.detail}" if link.detail else "")
+            for link in self.links
+            if link.state != "up"
+        ]
         if self.silent_s > SILENT_S:
             problems.append("no samples are arriving")
         if self.last_gap and time.monotonic() - self._last_gap_s < GAP_IS_NEWS_S:
@@ -86,5 +103,5 @@ class StreamAccount:
             log.warning("gap from sample %d (%s)", first, cause)
         self.last_gap = {"samples": [first, last], "cause": cause, "time": began}
         self._last_gap_s = time.monotonic()
-        insert = "REPLACE INTO gaps VALUES ((SELECT max(id) FROM runs), ?, ?, ?, ?)"
+        insert = f"REPLACE INTO gaps VALUES ({THIS_RUN}, ?, ?, ?, ?)"
         self._recorder.execute(insert, began, int(first), int(last), cause)

@@ -10,7 +10,7 @@ UNPINNED = "(campaign IS NULL OR campaign NOT IN (SELECT campaign FROM pins))"
 
 
 class Pruner:
-    """Removes the oldest waveforms first, and impacts only when no waveform is left to remove."""
+    """Removes the oldest waveforms first, and impacts only when nothing else is left to remove."""
 
     def __init__(self, limit_bytes: float) -> None:
         self.limit_bytes = limit_bytes
@@ -34,19 +34,23 @@ class Pruner:
             self.restart()
         with db:
             for _ in range(MOST_BATCHES):
-                self.all_pinned = not (self._remove(db, "waveforms") or self._remove_impacts(db))
+                self.all_pinned = not (self._remove(db, "waveforms") or self._remove_others(db))
                 finished = self.all_pinned or used_bytes(db) <= self.limit_bytes
                 if finished:
                     break
         db.executescript("PRAGMA incremental_vacuum")
         return not finished
 
-    def _remove_impacts(self, db: sqlite3.Connection) -> bool:
+    def _remove_others(self, db: sqlite3.Connection) -> bool:
         unused_models = db.execute(
             "DELETE FROM models WHERE NOT EXISTS (SELECT 1 FROM impacts WHERE model = hash)"
             " AND hash IS NOT (SELECT json_extract(value, '$') FROM state WHERE key = 'model')"
         )
-        return unused_models.rowcount > 0 or self._remove(db, "impacts")
+        removed = unused_models.rowcount
+        for log in ("gaps", "link_changes"):
+            oldest = f"SELECT rowid FROM {log} ORDER BY rowid LIMIT 256"
+            removed += db.execute(f"DELETE FROM {log} WHERE rowid IN ({oldest})").rowcount
+        return removed > 0 or self._remove(db, "impacts")
 
     def _remove(self, db: sqlite3.Connection, table: str) -> bool:
         joined = "waveforms CROSS JOIN impacts USING (seq)" if table == "waveforms" else table

@@ -44,6 +44,16 @@ CREATE TABLE gaps (
     PRIMARY KEY (run, first_sample)
 );
 
+-- While one link of several is down the stream goes on, so that is no gap.
+CREATE TABLE link_changes (
+    run INTEGER NOT NULL REFERENCES runs,
+    time TEXT NOT NULL,
+    sample INTEGER NOT NULL,
+    link TEXT NOT NULL,
+    state TEXT NOT NULL,
+    detail TEXT NOT NULL
+);
+
 CREATE TABLE checks (
     time TEXT NOT NULL,
     model TEXT,
