@@ -17,7 +17,7 @@ from ..models.rig import Verdict
 from ..models.training.examples import Example, error_figures
 from ..models.verdict import best_action
 from .datasets import read_blows
-from .locating import FileLocator
+from .locating import FileLocator, analyse_rows
 
 
 @dataclass
@@ -38,11 +38,12 @@ def evaluate_model(
         if blows.timing
         else FileLocator(model).table_analyser(path)
     )
-    pairs = []
+    rows = [
+        (each.arrivals_us, each.peaks) for each in blows.examples if each.arrivals_us is not None
+    ]
+    pairs = list(zip(blows.examples, analyse_rows(analyser, rows), strict=False))
     for example in blows.examples:
-        if example.arrivals_us is not None:
-            pairs.append((example, analyser.analyse_row(example.arrivals_us, example.peaks)))
-        elif example.window and not example.is_rebound:
+        if example.window and not example.is_rebound:
             # A force column is the truth here. Only a rig with a load cell gets to read it.
             samples = example.window.samples[:, : len(model.rig.channels)]
             pairs.append((example, analyser.analyse(replace(example.window, samples=samples))))

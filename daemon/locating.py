@@ -1,13 +1,16 @@
 """Runs a model over files and arrays."""
 
 from collections.abc import Callable, Iterable, Iterator
+from itertools import repeat
 from pathlib import Path
 
 from ..drivers.files.records import open_record
 from ..drivers.files.tables import is_table, read_table
 from ..models.analyser import Analyser
 from ..models.analysis import Analysis
+from ..models.arrays import Array
 from ..models.block import Block
+from ..models.drift import DriftWatch
 from ..models.errors import InputError
 from ..models.model_file import Model
 from .finding import Event, Finding
@@ -19,6 +22,19 @@ BINARY_SUFFIXES = {".mat", ".npy", ".npz", ".tdms", ".uf", ".uff", ".uff58", ".u
 
 def holds_table(path: Path) -> bool:
     return path.suffix.lower() not in BINARY_SUFFIXES and is_table(path)
+
+
+def analyse_rows(
+    analyser: Analyser, rows: Iterable[tuple[Array, Array | None]]
+) -> Iterator[Analysis]:
+    """A table is one session, so what its earlier rows showed counts against the later ones."""
+    assert analyser.locator
+    watch = DriftWatch(analyser.locator)
+    for arrivals_us, peaks in rows:
+        analysis = analyser.analyse_row(arrivals_us, peaks)
+        watch.judge(analysis)
+        watch.weigh(analysis)
+        yield analysis
 
 
 class FileLocator:
@@ -50,13 +66,9 @@ class FileLocator:
 
     def rows(self, path: Path) -> Iterator[tuple[Analyser, Analysis]]:
         analyser, table = self.table_analyser(path), read_table(path, self.model.rig)
-        for row, arrivals_us in enumerate(table.arrivals_us):
-            yield (
-                analyser,
-                analyser.analyse_row(
-                    arrivals_us, None if table.peaks is None else table.peaks[row]
-                ),
-            )
+        peaks = repeat(None) if table.peaks is None else table.peaks
+        for analysis in analyse_rows(analyser, zip(table.arrivals_us, peaks, strict=False)):
+            yield analyser, analysis
 
     def findings(
         self, path: Path, progress: Callable[[float], None] = lambda share: None

@@ -15,7 +15,7 @@ from ..models.model_file import Model
 from ..models.rig import Rig
 from ..models.ringdown import RINGDOWN_PERIODS, first_frequency_hz
 from ..models.timing import timing_for
-from ..models.trigger import Trigger
+from ..models.trigger import LONGEST_BLOCK, Trigger
 from ..models.window import Onset, Window
 from .finding import Event, Ringdown
 from .finding_fields import finding_of
@@ -64,6 +64,11 @@ class Pipeline:
         _warm_up(self.analyser)
 
     def feed(self, block: Block) -> Iterator[Onset | Event | Ringdown]:
+        if len(block.samples) > LONGEST_BLOCK:  # The ring-down must not leave the history unseen.
+            for start in range(0, len(block.samples), LONGEST_BLOCK):
+                part = block.samples[start : start + LONGEST_BLOCK]
+                yield from self.feed(Block(block.first + start, part, block.unaligned))
+            return
         if self._next:
             self._swap_if_idle()
         for found in self._trigger.feed(block):
@@ -86,13 +91,14 @@ class Pipeline:
 
     def _finish(self, window: Window) -> Iterator[Event]:
         analysis = self.analyser.analyse(window)
+        if self._drift:
+            self._drift.judge(analysis)
         yield event_of(self.analyser, analysis, window)
         # The event is out by now, so what follows adds nothing to its latency.
         if self._live and self.analyser.timing.period:
             self._ringing = (window.first, self._trigger.calm_from)
-        blameless = {"clipped", "gap", "nonlinear", "overlap"}.isdisjoint(analysis.flags)
-        if self._drift and blameless and not window.unaligned:
-            self._drift.note(analysis.features, analysis.answer)
+        if self._drift and not window.unaligned:
+            self._drift.note(analysis)
 
     def _ring_down(self, until: int) -> Iterator[Ringdown]:
         assert self._ringing
@@ -120,7 +126,7 @@ class Pipeline:
                 for name, noise, share in rows
             },
             "rejected": self._trigger.rejected,
-            "recalibrate": self._drift.advice() if self._drift else None,
+            "recalibrate": self._drift.advice if self._drift else None,
         }
 
 

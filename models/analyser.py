@@ -130,7 +130,7 @@ class Analyser:
         scale, lost = self.model.contents.misfit, analysis.answer.left_out + analysis.motion.clipped
         if lost and np.count_nonzero(sound_weights(analysis) > 0.01) < 2:
             return
-        widen = max((analysis.answer.misfit or 0) * scale.limit / scale.high, 1)
+        widen = scale.widening((analysis.answer.misfit or 0) * scale.limit)
         widen *= (1 + len(lost) / 2) * (2 if "overlap" in analysis.flags else 1)
         analysis.force = self.model.contents.force.estimate(
             deconvolved, self.timing.sample_rate_hz, widen

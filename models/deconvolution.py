@@ -47,6 +47,8 @@ class ModalTwin:
     damping: Array
     seen: Array
     """(sensors, modes), scaled so that a response is in mm per N."""
+    seen_slopes: Array
+    """(2, sensors, modes): its change per mm that a sensor moves in x and in y."""
     own_scale: float
     """The same scale, for a mode itself."""
     skews: Array
@@ -93,6 +95,14 @@ class ModalTwin:
             smoothing / smoothing.sum(0),
         )
         return self._plans.setdefault((count, padding), plan)
+
+    def sensor_slopes(self, unknowns: Array, s: Array) -> Array:
+        """(2, sensors, s): the transfer function's change per mm that each sensor moves."""
+        shape = self.shapes.at(unknowns[None, :2])[0, -1, : len(self.natural), None]
+        natural = self.natural[:, None] * math.exp(unknowns[2] / 2)
+        return self.seen_slopes @ (
+            shape / (s * s + 2 * self.damping[:, None] * natural * s + natural**2)
+        )
 
     def struck_at(self, unknowns: Array, length: int, padding: int = 1) -> "Struck":
         """`unknowns` is x, y and the logarithm of the stiffness."""

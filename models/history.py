@@ -8,7 +8,7 @@ from .arrays import Array
 class History:
     def __init__(self, channels: int, keep: int, longest_block: int) -> None:
         self._keep = keep
-        self._rows = np.empty((3 * keep + longest_block, channels), np.float32)
+        self._rows = np.empty((2 * keep + 2 * longest_block, channels), np.float32)
         self.first = self.end = 0
 
     def restart(self, first: int) -> None:

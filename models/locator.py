@@ -73,8 +73,7 @@ class Locator:
         x_mm, y_mm, *stiffness = solution.unknowns[0].tolist()
         if not math.isfinite(x_mm + y_mm + misfit):
             return Answer(failed=["misfit"])
-        # What shows as misfit has an unseen share that has moved the position.
-        widen *= min(max(misfit / contents.misfit.high, 1), 10)
+        widen *= contents.misfit.widening(misfit)
         region = contents.bounds.ellipse(x_mm, y_mm, solution.covariances[0].tolist(), widen)
         failed = ["misfit"] if misfit > contents.misfit.limit else []
         if region.misses(contents.rig.area, x_mm, y_mm):

@@ -1,6 +1,7 @@
 """A model: one ONNX file, whose metadata holds all that is not a network."""
 
 import hashlib
+import math
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -36,6 +37,11 @@ class MisfitScale:
     typical: float
     high: float
     limit: float
+    steepness: float
+
+    def widening(self, misfit: float) -> float:
+        """What shows as misfit has an unseen share that has moved the answer."""
+        return min(math.sqrt(1 + self.steepness * max(misfit / self.high - 1, 0)), 10)
 
 
 @dataclass(frozen=True)

@@ -28,8 +28,8 @@ DAMPING = 17
 DAMPING_SLOPE = 18
 SHEAR = 19
 THICKNESS = slice(20, 20 + len(THICKNESS_DEGREES))
-RIB_LINE = slice(THICKNESS.stop, THICKNESS.stop + 2)  # angle in rad, offset in short sides
-RIB_SIZE = slice(RIB_LINE.stop, RIB_LINE.stop + 4)  # roots of bending, twist, cross-bending, mass
+RIB_LINE = slice(THICKNESS.stop, THICKNESS.stop + 3)  # rad; offset and width in short sides
+RIB_SIZE = slice(RIB_LINE.stop, RIB_LINE.stop + 4)  # roots of the parts of `Ritz.rib`
 SPECIMEN_SIZE = RIB_SIZE.stop
 
 # Springs against deflection in D / L³ and against rotation in D / L. No real clamp is rigid
@@ -76,12 +76,19 @@ class PlateModel:
         long_side_m = max(plate.size_mm) / 1e3
         self.rigid_below = 0.3 * self.rigidity_N_m / self.mass_kg_m2 / long_side_m**4
         self._pins = self.ritz.at(np.array(plate.supports_mm)) if plate.supports_mm else None
+        self._rib = lru_cache(maxsize=4)(self._rib_matrices)
 
     def edge_springs(self, specimen: Array) -> Array:
         """(2, 4): against deflection in D / L³ and against rotation in D / L."""
         drawn = np.array([EDGE_SPRINGS[edge] for edge in self.plate.edges]).T
         changes = np.array([specimen[EDGE_DEFLECTION], specimen[EDGE_ROTATION]])
         return drawn * np.exp(changes.clip(-12, 12))
+
+    def _rib_matrices(self, angle_rad: float, offset: float, width: float) -> Array:
+        side_mm = self.short_side_m * 1e3
+        return self.ritz.rib(
+            angle_rad, offset * side_mm, width * side_mm, self.bending_N_m / self.rigidity_N_m
+        )
 
     def matrices(self, specimen: Array) -> tuple[Array, Array]:
         """Stiffness and mass."""
@@ -103,8 +110,7 @@ class PlateModel:
             )
         mass = self.mass_kg_m2 * self.ritz.mass(even + taper)
         if specimen[RIB_SIZE].any():
-            angle_rad, offset = specimen[RIB_LINE]
-            beam = self.ritz.beam(angle_rad, offset * self.short_side_m * 1e3)
+            beam = self._rib(*specimen[RIB_LINE].tolist())
             sizes = specimen[RIB_SIZE] ** 2 * self.short_side_m
             stiffness += self.rigidity_N_m * np.tensordot(sizes[:3], beam[:3], 1)
             mass += self.mass_kg_m2 * sizes[3] * beam[3]

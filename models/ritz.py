@@ -111,22 +111,32 @@ class Ritz:
             np.array([in_x, np.eye(len(in_x))]), np.array([np.eye(len(in_y)), in_y])
         )
 
-    def beam(self, angle_rad: float, offset_mm: float) -> Array:
-        """A unit beam across the plate: its bending, twisting, cross-bending and mass matrices."""
+    def rib(self, angle_rad: float, offset_mm: float, width_mm: float, stiffness: Array) -> Array:
+        """The matrices of a strip across the plate, per metre of width: as a beam in bending and
+        in torsion, as a plate of this stiffness, and as a mass."""
         c, s = math.cos(angle_rad), math.sin(angle_rad)
-        direction, foot_mm = np.array([c, s]), offset_mm * np.array([-s, c])
-        half_mm = 1e3 * np.array([self.x.half_m, self.y.half_m])
-        crossings = np.array([-half_mm - foot_mm, half_mm - foot_mm]) / (direction + 1e-12)
-        start_mm, end_mm = crossings.min(0).max(), crossings.max(0).min()
-        half_length_mm = max(end_mm - start_mm, 0) / 2
-        nodes, weights = self.x.nodes, self.x.weights / self.x.half_m * half_length_mm / 1e3
-        points_mm = foot_mm + np.outer(start_mm + (nodes + 1) * half_length_mm, direction)
-        points_mm = points_mm.clip(-half_mm, half_mm)
-        xx, yy, xy = (self.at(points_mm, x, y) for x, y, _ in CURVATURES)
-        shapes = (
-            c * c * xx + s * s * yy + 2 * c * s * xy,
-            c * s * (yy - xx) + (c * c - s * s) * xy,
-            s * s * xx + c * c * yy - 2 * c * s * xy,
-            self.at(points_mm),
+        direction, half_mm = np.array([c, s]), 1e3 * np.array([self.x.half_m, self.y.half_m])
+        lines_mm, lengths_m = [], []
+        for across in (-0.3, 0.3):
+            foot_mm = (offset_mm + across * width_mm) * np.array([-s, c])
+            crossings = np.array([-half_mm - foot_mm, half_mm - foot_mm]) / (direction + 1e-12)
+            start_mm, end_mm = crossings.min(0).max(), crossings.max(0).min()
+            length_mm = max(end_mm - start_mm, 0)
+            lines_mm.append(
+                foot_mm + np.outer(start_mm + (self.x.nodes + 1) * length_mm / 2, direction)
+            )
+            lengths_m.append(self.x.weights / self.x.weights.sum() * length_mm / 2e3)
+        points_mm, roots = (
+            np.vstack(lines_mm).clip(-half_mm, half_mm),
+            np.sqrt(np.hstack(lengths_m))[:, None],
         )
-        return np.array([shape.T * weights @ shape for shape in shapes])
+        xx, yy, xy = bends = np.array(
+            [roots * factor * self.at(points_mm, x, y) for x, y, factor in CURVATURES]
+        )
+        shapes = (
+            c * c * xx + s * s * yy + c * s * xy,
+            c * s * (yy - xx) + (c * c - s * s) * xy / 2,
+            np.vstack(np.tensordot(np.linalg.cholesky(stiffness).T, bends, 1)),
+            roots * self.at(points_mm),
+        )
+        return np.array([shape.T @ shape for shape in shapes])

@@ -10,6 +10,7 @@ from .arrays import Array
 CELLS_PER_PERIOD = 24
 LEAST_CELLS = 12
 MOST_LAGS = 36
+SLOW_RADIANS = (2.0, 4.5)  # Over the fitted stretch.
 
 
 @dataclass(frozen=True)
@@ -64,17 +65,29 @@ def _fit(cells: Array, noise: Array, cell: int) -> Tones:
     # The constant maps to itself, so the other poles are those of the block without it.
     shift = np.linalg.lstsq(space[:-1], space[1:])[0][1:, 1:]
     poles = np.log(np.linalg.eigvals(shift).astype(complex) + 1e-12)
-    poles = np.r_[0, poles.real.clip(-12 / count, 0) + 1j * poles.imag] / cell
+    poles = (poles.real.clip(-12 / count, 0) + 1j * poles.imag) / cell
+    # Drift and hum show too little of a cycle for that. A few slow tones can mimic any of them.
+    fast = poles[np.abs(poles) * count * cell > SLOW_RADIANS[-1]]
+    plain = _with_poles(np.r_[0, fast], cells, noise, cell)
+    slow = 1j * np.array(SLOW_RADIANS) / (count * cell)
+    drifting = _with_poles(np.r_[0, slow, -slow, fast], cells, noise, cell)
+    return drifting if plain.excess > drifting.excess * (1 + 8 / count) else plain
 
+
+def _with_poles(poles: Array, cells: Array, noise: Array, cell: int) -> Tones:
+    count, mean = cells.shape[1], cells.mean(1, keepdims=True)
     shapes = _shapes(poles, (np.arange(count) - count) * cell + (cell - 1) / 2)
-    tones = shapes[: len(poles)]
-    amplitudes = np.linalg.lstsq(tones.T, cells.T.astype(complex), rcond=1e-7)[0].T
-    left = (cells - (amplitudes @ tones).real) / noise[:, None]
+    sizes, scaled = np.sqrt((np.abs(shapes) ** 2).sum(1)), (cells - mean) / noise[:, None]
+    unit, tones = shapes / sizes[:, None], slice(len(poles))
+    # No tone is much larger than the motion. All channels share in fixing a pole.
+    ridge = 1 / (4 * count * (scaled**2).mean(1).max() + 1)
+    normal = unit @ unit.conj().T + np.diag(
+        np.where(np.arange(len(unit)) < len(poles), ridge, ridge + 1e-3)
+    )
+    amplitudes = np.linalg.solve(normal[tones, tones].T, unit[tones].conj() @ scaled.T).T
+    left = scaled - (amplitudes @ unit[tones]).real
     excess = float((left**2).sum() / max(left.size - len(poles) * (len(cells) + 1), 1))
-    # Slopes count for less than amplitudes, since all channels share in fixing a pole.
-    sizes = np.sqrt((np.abs(shapes) ** 2).sum(1))
-    unit = shapes / sizes[:, None]
-    ridge = np.r_[np.full(len(poles), 1e-6), np.full(len(poles) - 1, 1e-3)]
-    root = np.linalg.cholesky(unit @ unit.conj().T + np.diag(ridge))
-    doubt = np.linalg.inv(root) / sizes * (max(excess, 1) / cell) ** 0.5
+    amplitudes *= noise[:, None] / sizes[tones]
+    amplitudes[:, :1] += mean
+    doubt = np.linalg.inv(np.linalg.cholesky(normal)) / sizes * (max(excess, 1) / cell) ** 0.5
     return Tones(poles, amplitudes, doubt, excess)

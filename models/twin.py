@@ -62,7 +62,7 @@ class Twin:
         """(points, sensors, s) in mm per N, or its derivative per mm of position."""
         struck = self.modes.shapes(points_mm, order_x, order_y) / 1e3 ** (order_x + order_y)
         dent = self.dent(points_mm, order_x, order_y)[:, :, None] * self.electronics(s)
-        return _contract(struck, self._by_mode(s, self._seen)) + dent
+        return contract(struck, self._by_mode(s, self._seen)) + dent
 
     def dent(self, points_mm: Array, order_x: int = 0, order_y: int = 0) -> Array:
         """(points, sensors): the static flexibility that the modes leave out."""
@@ -85,7 +85,7 @@ class Twin:
         return self.at_points(self.changes(s, wanted), points_mm)
 
     def at_points(self, by_mode: Array, points_mm: Array) -> Array:
-        return _contract(self.modes.shapes(points_mm), by_mode)
+        return contract(self.modes.shapes(points_mm), by_mode)
 
     def changes(self, s: Array, wanted: Array) -> Array:
         """(wanted parameters, sensors, s, modes): the derivatives for a blow in each mode's shape."""
@@ -130,7 +130,7 @@ class Twin:
     @property
     def rib_line(self) -> tuple[float, float]:
         """Its angle in degrees and its distance from the centre in mm."""
-        angle_rad, offset = self.specimen[RIB_LINE]
+        angle_rad, offset, _ = self.specimen[RIB_LINE]
         return float(np.degrees(angle_rad)), float(offset * self.plate.short_side_m * 1e3)
 
 
@@ -140,5 +140,5 @@ def _times(values: Array, real_matrix: Array) -> Array:
     return product.reshape(*values.shape[:-1], real_matrix.shape[1])
 
 
-def _contract(shapes: Array, by_mode: Array) -> Array:
+def contract(shapes: Array, by_mode: Array) -> Array:
     return np.ascontiguousarray(np.moveaxis(_times(by_mode, shapes.T), -1, 0))

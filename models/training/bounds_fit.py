@@ -100,7 +100,7 @@ def fit_bounds(
 
     more, floors_mm2 = np.exp(guess[0]), typical_mm2 * np.exp(guess[1:])
     # Taps that scatter about their labels leave a common offset that nothing reveals.
-    floors_mm2 += label_scatter_mm**2 * (0.03 + 1.5 / len(sites_mm))
+    floors_mm2 += label_scatter_mm**2 * (0.02 + 1 / len(sites_mm))
     reach = _reach(centres_mm, sites_mm) ** (2 * growth)
     extra_mm2 = (reach - 1)[:, None] * (floors_mm2 + more * np.median(left_out.levels_mm2) / 2)
     scales = overall * local[:, None] * (sensors + more)
@@ -133,7 +133,11 @@ def coverage_of(bounds: Bounds, left_out: Errors) -> float:
 def misfit_scale(misfits: Array, whitened: bool) -> MisfitScale:
     """A `whitened` misfit is a chi-square of many terms, which any sound blow may bring to 1."""
     typical, high, highest = np.quantile(misfits, (0.5, 0.9, 0.99)).tolist()
-    if whitened:
-        high = max(1.1 * high, 1.25 * typical, 1.25)
-        return MisfitScale(typical, high, max(1.3 * min(highest, 3 * high), 2 * high))
-    return MisfitScale(typical, max(high, 1e-9), max(highest * (1 + 10 / len(misfits)), 1e-9))
+    if not whitened:
+        return MisfitScale(
+            typical, max(high, 1e-9), max(highest * (1 + 10 / len(misfits)), 1e-9), 1.0
+        )
+    # The less sound blows differ in misfit, the more an excess means.
+    steepness = float(np.clip(2 * typical / (high - typical + 1e-9), 1, 10))
+    high = max(1.05 * high, 1.15)
+    return MisfitScale(typical, high, max(1.2 * highest, 2 * high), steepness)

@@ -42,6 +42,8 @@ def modal_twin(twin: Twin, timing: Timing) -> ModalTwin:
         modes.natural_rad_s[:MODES] / rate_hz,
         modes.damping[:MODES],
         seen[:, :MODES] * 1e3 / rate_hz**2,
+        np.array([modes.shapes(twin.sensors_mm, *orders)[:, :MODES] for orders in ((1, 0), (0, 1))])
+        / rate_hz**2,
         1e3 / rate_hz**2,
         twin.sensors[:, SKEW_US] / 1e6 * rate_hz,
         membrane.astype(np.float32),

@@ -11,12 +11,12 @@ from ..feedback import Solution
 from ..forward import Forward
 from ..model_file import Calibration, MisfitScale
 from ..rig import Rig
-from ..twin import Twin
+from ..twin import contract
 from .bounds_fit import Errors, coverage_of, fit_bounds, misfit_scale, noise_trials
 from .examples import error_figures, folds_of, sites_of
 from .radial import spread_out
 from .twin_fit import TwinFit, TwinFitter
-from .twin_forward import Refinement, plate_grid, twin_forward
+from .twin_forward import Refinement, corrected, plate_grid, size_of, twin_forward
 from .validation import CLEARLY_BETTER, Choice, Validation
 
 KEPT_BLOWS = 400
@@ -95,25 +95,26 @@ class Learned:
         return bounds, scale, {"validation": figures, "budget": budget}
 
 
-def learn_twin(fitter: TwinFitter, fit: TwinFit, recipe: Recipe, most_folds: int = 25) -> Learned:
-    """Leaves positions out by taking their share out of the fit's normal equations."""
+def learn_twin(fitter: TwinFitter, fit: TwinFit, recipe: Recipe) -> Learned:
+    """Leaves positions out by taking their share out of the fit's normal equations, to first order."""
     assert fit.by_site is not None
-    rig, s, features, labels_mm = fitter.rig, fitter.s, fitter.features, fitter.labels_mm
+    s, features, labels_mm = fitter.s, fitter.features, fitter.labels_mm
     landed_mm, nodes_mm = fitter.landed_mm(fit), plate_grid(fit.twin).nodes_mm
-    refinement = Refinement(fit.twin, s, features, landed_mm, labels_mm)
-    shapes = refinement.shapes()
-    refining = any(shape.variance for shape in shapes)
-    plain, refined = [], []
-    for mask in folds_of(labels_mm, most_folds):
-        others = fit.by_site[np.unique(fitter.site[~mask])].sum(0)
-        try:
-            twin = Twin(rig, fit.step(others))
-        except np.linalg.LinAlgError:
-            twin = Twin(rig, fit.centre)
-        plain.append((mask, twin_forward(twin, s, fit.error)))
+    transfer, changes = fit.twin.transfer(s, landed_mm), fit.twin.changes(s, fit.free)
+    refinement = Refinement(transfer, features, landed_mm, labels_mm)
+    shapes, whole = refinement.shapes(), twin_forward(fit.twin, s, fit.error)
+    refining, settled = any(shape.variance for shape in shapes), fit.step(fit.by_site.sum(0))
+    at_nodes, at_blows = fit.twin.modes.shapes(nodes_mm), fit.twin.modes.shapes(landed_mm)
+    size, plain, refined = size_of(fit.twin.transfer(s, nodes_mm)), [], []
+    for mask in folds_of(labels_mm):
+        step = fit.step(fit.by_site[np.unique(fitter.site[~mask])].sum(0)) - settled
+        by_mode = np.tensordot(step[fit.free], changes, 1)
+        change = contract(at_nodes, by_mode)
+        plain.append((mask, corrected(whole, change)))
         if refining:
-            local = Refinement(twin, s, features.take(~mask), landed_mm[~mask], labels_mm[~mask])
-            refined.append((mask, twin_forward(twin, s, fit.error, local.at(shapes, nodes_mm))))
+            others = (transfer + contract(at_blows, by_mode))[~mask]
+            local = Refinement(others, features.take(~mask), landed_mm[~mask], labels_mm[~mask])
+            refined.append((mask, corrected(whole, change + size * local.at(shapes, nodes_mm))))
     rivals = []
     for folds in (plain, refined)[: 1 + refining]:
         validation = Validation(recipe, features, landed_mm, folds)
@@ -133,8 +134,8 @@ def learn_twin(fitter: TwinFitter, fit: TwinFit, recipe: Recipe, most_folds: int
     refining = refining and errors_mm[1] < CLEARLY_BETTER * errors_mm[0]
     learned = rivals[int(refining)]
     assert learned.forward.signature
-    correction = refinement.at(shapes, nodes_mm) if refining else None
-    learned.forward = twin_forward(fit.twin, s, learned.forward.signature.error, correction)
+    forward = corrected(whole, size * refinement.at(shapes, nodes_mm)) if refining else whole
+    learned.forward = Choice(learned.forward.signature.error, 1.0).applied_to(forward)
     learned.refined = refining
     if refining:
         learned.notes.append(

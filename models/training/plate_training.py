@@ -1,5 +1,6 @@
 """The steps of training that only a rig with a twin has."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -17,7 +18,9 @@ from ..timing import Timing
 from ..twin import Twin, parameter_spread
 from .examples import Example, Measured, measure
 from .force_fit import HEAVY_STRETCHING, KnownBlows, drawn_force_model, modal_twin
+from .hidden_features import explain_more
 from .learning import Learned, learn_from_plausible, learn_twin
+from .radial import spread_out
 from .recipes import STRETCHING_DOUBTS
 from .signature_error import error_shape, learn_error
 from .simulated_plates import plausible_blows
@@ -25,7 +28,7 @@ from .twin_fit import TwinFit, TwinFitter
 from .twin_forward import twin_forward
 from .twin_report import describe_twin
 
-PLAUSIBLE_PLATES, PLAUSIBLE_FITS = 50, 12
+PLAUSIBLE_PLATES, PLAUSIBLE_FITS = 50, 8
 KNOWN_RESTRAINT_SPREAD = 0.03
 
 
@@ -107,9 +110,12 @@ class PlateTraining:
     ) -> tuple[Learned, Measured]:
         """`earlier` is a fit to nearly the same blows, to go on from."""
         if earlier is None:
-            fitter = self.fitter(self.measure(examples))
-            earlier = fitter.explain_more(
-                fitter.settle(fitter.start(self.drawing.parameters, self.spread), 2)
+            measured = self.measure(examples)
+            fitter = self.fitter(measured)
+            drawn = fitter.start(self.drawing.parameters, self.spread)
+            firsts = np.unique(fitter.site, return_index=True)[1][spread_out(fitter.sites_mm, 40)]
+            earlier = explain_more(
+                fitter, self.fitter(measured.take(firsts)), drawn, fitter.settle(drawn, 2)
             )
             self._choose_stretching_doubt(examples, fitter.landed_mm(earlier), earlier)
         measured = self.measure(examples, earlier.twin, earlier.error)
@@ -134,15 +140,28 @@ class PlateTraining:
             self.recipe, stretching_doubt=min(costs, key=lambda doubt: costs[doubt])
         )
 
+    def _scale_doubt(self, fit: TwinFit) -> float:
+        """The standard uncertainty of the plate's compliance, as a share."""
+        middle_mm, s = (self.rig.area.low_mm + self.rig.area.high_mm)[None] / 2, self.s
+        transfer, changes = (
+            fit.twin.transfer(s, middle_mm)[0, :, 0],
+            fit.twin.derivatives(s, middle_mm, fit.free)[0, :, :, 0],
+        )
+        slopes = (changes @ transfer.conj()).real / np.vdot(transfer, transfer).real
+        return math.sqrt(slopes @ fit.covariance[np.ix_(fit.free, fit.free)] @ slopes)
+
     def drawn_force(
         self, learned: Learned, measured: Measured, random: np.random.Generator
     ) -> ForceModel:
         """The force model before any known force has had its say."""
         twin, error, unknowns = self.drawing, 0.0, learned.left_out.unknowns
         if fit := learned.twin:
-            twin, error = fit.twin, float(np.sqrt(fit.error[0, 0].real))
+            twin, error = (
+                fit.twin,
+                math.hypot(math.sqrt(fit.error[0, 0].real), self._scale_doubt(fit)),
+            )
             measured = self.measure(
-                self._plausible(twin, fit.covariance, PLAUSIBLE_FITS, random), twin, fit.error
+                self._plausible(twin, 0 * self.spread, PLAUSIBLE_FITS, random), twin, fit.error
             )
             unknowns = (
                 Feedback(learned.forward).polish(measured.features, measured.labels_mm).unknowns

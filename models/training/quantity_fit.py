@@ -142,7 +142,7 @@ def _fit_quantity(
             )[:, 0]
     misses = np.abs(left_out - targets.T)
     best = int(misses.mean(1).argmin())
-    if misses[best].mean() > USEFUL_BELOW * np.abs(targets - targets.mean()).mean():
+    if not plain and misses[best].mean() > USEFUL_BELOW * np.abs(targets - targets.mean()).mean():
         return None
     half_width = float(np.quantile(misses[best], 0.96)) * (1.05 + 4 / len(values))
     errors = np.abs((np.exp(left_out[best]) if logarithmic else left_out[best]) - values)

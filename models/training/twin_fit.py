@@ -1,13 +1,11 @@
 """Fits the twin to calibration blows, and with it where each tap really landed."""
 
 from dataclasses import dataclass, replace
-from itertools import product
 
 import numpy as np
 
 from ..arrays import Array
 from ..features import Features
-from ..plate import RIB_LINE, RIB_SIZE, THICKNESS
 from ..rig import Rig
 from ..signature import project, with_model_error
 from ..twin import Twin
@@ -16,9 +14,6 @@ from .signature_error import error_shape, learn_error
 
 CHUNK = 256
 TAP_SCATTERS_MM = (0.01, 0.3, 0.6, 1.2, 2.4, 4.8)
-# A twin that is this far off after fitting has something that its drawing omits.
-POOR_ERROR = 0.004
-RIB_SPREAD = np.array([0.05, 0.1, 1.0, 0.5, 0.5, 0.3])
 
 
 @dataclass
@@ -32,9 +27,16 @@ class TwinFit:
     """Per record, from its label to where it landed."""
     scatter_mm: tuple[float, float] = (0.01, 0.01)
     """Of each blow about its site, and of each site about its label."""
+    loose_sites: bool = False
+    """What a poor twin misses at a site looks like a misplaced site, so this is tried last."""
     cost: float = np.inf
     by_site: Array | None = None
     """Each site's normal equations in the free parameters."""
+
+    @property
+    def miss(self) -> float:
+        """The twin's relative error around its first mode."""
+        return float(np.sqrt(self.error.diagonal().real[:6].mean()))
 
     @property
     def free(self) -> Array:
@@ -97,60 +99,23 @@ class TwinFitter:
     def landed_mm(self, fit: TwinFit) -> Array:
         return (self.labels_mm + fit.shifts_mm).clip(-self._half_plate_mm, self._half_plate_mm)
 
-    def settle(self, fit: TwinFit, rounds: int = 3) -> TwinFit:
+    def settle(self, fit: TwinFit, rounds: int) -> TwinFit:
         """Fits, learns how well that went, and fits again with the weights that follow."""
         for _ in range(rounds):
             fit = self.descend(fit, 5)
-            fit = replace(fit, scatter_mm=self.likeliest_scatter(fit))
-            fit = self.descend(fit, 1)
+            fit = self.with_scatter(fit)
             transfer = fit.twin.transfer(self.s, self.landed_mm(fit))
             fit = replace(fit, error=learn_error(self.s, self.features, transfer)[0])
         return self.descend(fit, 4)
 
-    def explain_more(self, fit: TwinFit) -> TwinFit:
-        """For a poor twin: tries a rib, and a far more uneven plate. Keeps what clearly helps."""
-        if np.sqrt(fit.error.diagonal().real[:8].mean()) < POOR_ERROR:
-            return fit
-        plain = self.descend(replace(fit, shifts_mm=0 * fit.shifts_mm, scatter_mm=(0.01, 0.01)), 2)
-        uneven = plain.spread.copy()
-        uneven[THICKNESS, THICKNESS] = 0.05**2 * np.eye(THICKNESS.stop - THICKNESS.start)
-        rivals = [self.descend(rival, 6) for rival in self._with_ribs(plain)]
-        rivals.append(self.descend(replace(plain, spread=uneven), 4))
-        best = min(rivals, key=lambda rival: rival.cost)
-        return self.settle(best, 2) if best.cost < 0.85 * plain.cost else fit
-
-    def _with_ribs(self, fit: TwinFit) -> list[TwinFit]:
-        """The fit with a rib on each of the lines that promise most."""
-        half = self._half_plate_mm / self._half_plate_mm.min() / 2
-        lines = [(0.0, offset) for offset in np.linspace(-0.8, 0.8, 9) * half[1]]
-        lines += [(np.pi / 2, offset) for offset in np.linspace(-0.8, 0.8, 11) * half[0]]
-        lines += product((np.pi / 4, -np.pi / 4), np.linspace(-0.4, 0.4, 5))
-        some = np.unique(self.site, return_index=True)[1][:: len(self.sites_mm) // 40 + 1]
-        places_mm, free, gains = self.labels_mm[some], fit.free, []
-        common = fit.twin.derivatives(self.s, places_mm, free)
-        transfer = fit.twin.transfer(self.s, places_mm)[:, None]
-        for line in lines:
-            parameters = fit.twin.parameters.copy()
-            parameters[RIB_LINE], parameters[RIB_SIZE] = line, 0.1
-            own = Twin(self.rig, parameters).derivatives(
-                self.s, places_mm, np.array([RIB_SIZE.start])
-            )
-            gram = self._project(fit, some, np.concatenate([common, own, transfer], 1)).sum(0)
-            gram[: len(free), : len(free)] += fit.prior
-            left = _eliminate(gram, len(free), 0)[0]
-            gains.append(left[0, 1] / np.sqrt(left[0, 0]))
-        rivals = []
-        for index in np.argsort(gains)[::-1][:3]:
-            centre, spread = fit.centre.copy(), fit.spread.copy()
-            centre[RIB_LINE], centre[RIB_SIZE] = lines[index], (0.5, 0.2, 0.2, 0.15)
-            rib = np.arange(RIB_LINE.start, RIB_SIZE.stop)
-            spread[rib, rib] = RIB_SPREAD**2
-            parameters = (centre + fit.twin.parameters) / 2
-            parameters[rib] = centre[rib]
-            rivals.append(
-                replace(fit, twin=Twin(self.rig, parameters), centre=centre, spread=spread)
-            )
-        return rivals
+    def with_scatter(self, fit: TwinFit) -> TwinFit:
+        """Lets the taps move, as far as most of them ask for. One that asks alone is an outlier."""
+        blow_mm, site_mm = self._likeliest_scatter(fit)
+        fit = self.descend(replace(fit, scatter_mm=(blow_mm, site_mm)), 1)
+        share = min(
+            1.0, 1.3 * float(np.median(np.hypot(*fit.shifts_mm.T)) / np.hypot(blow_mm, site_mm))
+        )
+        return replace(fit, scatter_mm=(max(share * blow_mm, 0.01), max(share * site_mm, 0.01)))
 
     def descend(self, fit: TwinFit, steps: int) -> TwinFit:
         """Levenberg-Marquardt. The taps' positions are eliminated from each step, and then found."""
@@ -240,11 +205,12 @@ class TwinFitter:
         left, follows, volume = _eliminate(doubled, 2, scatter_mm**-2)
         return sum_by(self.site, left, len(self.sites_mm)), follows, volume
 
-    def likeliest_scatter(self, fit: TwinFit) -> tuple[float, float]:
+    def _likeliest_scatter(self, fit: TwinFit) -> tuple[float, float]:
         grams, costs = self._grams(fit, fit.free), {}
-        for blow_mm in TAP_SCATTERS_MM:
+        repeated = len(self.site) >= 1.5 * len(self.sites_mm)
+        for blow_mm in TAP_SCATTERS_MM[: None if repeated else 1]:
             by_blow, _, blow_volume = self._without_blows(grams, blow_mm)
-            for site_mm in TAP_SCATTERS_MM:
+            for site_mm in TAP_SCATTERS_MM[: None if fit.loose_sites else 1]:
                 by_site, _, site_volume = _eliminate(by_blow, 2, site_mm**-2)
                 doubt = 6 * (blow_mm > 0.1) + 6 * (
                     site_mm > 0.1

@@ -1,11 +1,13 @@
 """A twin and its refinement as a forward model."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ..arrays import Array
 from ..features import Features
 from ..forward import LATTICE_INTERVALS, Forward, SignatureMap
-from ..surface import Grid
+from ..surface import Grid, Surface
 from ..twin import Twin
 from .examples import sites_of, sum_by
 from .radial import Radial, spread_out
@@ -27,11 +29,11 @@ class Refinement:
     """What a twin gets wrong at the calibration sites, as a share of its signature's size."""
 
     def __init__(
-        self, twin: Twin, s: Array, features: Features, landed_mm: Array, labels_mm: Array
+        self, transfer: Array, features: Features, landed_mm: Array, labels_mm: Array
     ) -> None:
+        """`transfer` is the twin's, where each blow landed."""
         assert features.spectra is not None and features.covariances is not None
         sites_mm, site = sites_of(labels_mm)
-        transfer = twin.transfer(s, landed_mm)
         unit, weights = transfer / size_of(transfer), features.weights[:, :, None]
         force = np.vecdot(unit * weights**2, features.spectra, axis=1) / (
             np.abs(unit * weights) ** 2
@@ -57,8 +59,7 @@ class Refinement:
         )
 
 
-def twin_forward(twin: Twin, s: Array, error: Array, correction: Array | None = None) -> Forward:
-    """`correction` is the refinement at the nodes of `plate_grid`."""
+def twin_forward(twin: Twin, s: Array, error: Array) -> Forward:
     grid = plate_grid(twin)
     # A stiffer plate answers at s as this one does at a lower s.
     scaled = np.outer(np.exp(STIFFNESS_STEP * np.array([1, 0, -1]) / 2), s).ravel()
@@ -69,10 +70,19 @@ def twin_forward(twin: Twin, s: Array, error: Array, correction: Array | None = 
     )
     softer, middle, stiffer = np.split(responses, 3, axis=2)
     slope, bend = (stiffer - softer) / 2, (stiffer + softer) / 2 - middle
-    if correction is not None:
-        middle = middle + correction * size_of(middle)
     layers = np.stack([middle, slope / STIFFNESS_STEP, bend / STIFFNESS_STEP**2], 1)
     return Forward(SignatureMap(grid.fit(layers), error), None, plate_grid(twin, LATTICE_INTERVALS))
+
+
+def corrected(forward: Forward, change: Array) -> Forward:
+    """`change` is added to the transfer function, and is given at its grid's nodes."""
+    assert forward.signature
+    surface = forward.signature.transfer
+    coefficients = surface.coefficients.copy()
+    coefficients[:, :, :1] += surface.grid.fit(change[:, None]).coefficients
+    return replace(
+        forward, signature=replace(forward.signature, transfer=Surface(surface.grid, coefficients))
+    )
 
 
 def size_of(transfer: Array) -> Array:

@@ -20,7 +20,7 @@ from .bounds_fit import CELLS, SAFETY, nearness
 from .examples import Example, Measured
 from .plate_training import PlateTraining
 from .twin_fit import TwinFit
-from .twin_forward import plate_grid, size_of, twin_forward
+from .twin_forward import corrected, plate_grid, size_of, twin_forward
 from .twin_report import describe_twin
 
 # How far a sensor that was knocked or replaced may be off: in x and y in mm, in gain, in cycles.
@@ -57,7 +57,7 @@ def update_twin(
     fit = replace(
         fitter.descend(replace(loose, error=kept.error + loose.error / 9), 3), error=kept.error
     )
-    fit = fitter.descend(replace(fit, scatter_mm=fitter.likeliest_scatter(fit)), 1)
+    fit = fitter.with_scatter(replace(fit, loose_sites=True))
     change = min(changes, key=lambda name: replace(fit, spread=spread + changes[name]).surprise())
     fit = fitter.descend(replace(fit, spread=spread + changes[change]), 2)
     errors_mm, misfits = fitter.left_out(fit)
@@ -77,9 +77,10 @@ def update_twin(
     ]
 
     forward, like = (
-        twin_forward(fit.twin, plate.s, kept.error, correction),
+        twin_forward(fit.twin, plate.s, kept.error),
         old.calibration.features,
     )
+    forward = forward if correction is None else corrected(forward, correction)
     forward, bounds = _with_parameter_doubt(forward, fit, kept.bounds, plate.s, like, random)
     modal = replace(plate.modal(fit.twin), restraint_spread=old.force.twin.restraint_spread)
     old_correction = old.force.twin.shapes.values(modal.shapes.grid.nodes_mm)[:, None, -1:]
@@ -139,8 +140,7 @@ def _old_correction(old: Contents, before: Twin, s: Array, measured: Measured) -
     assert measured.features.spectra is not None
     force = np.vecdot(whole, measured.features.spectra, axis=1) / np.vecdot(whole, whole, axis=1)
     measured.features.spectra -= extra * force[:, None]
-    nodes_mm = plate_grid(before).nodes_mm
-    return added(nodes_mm) / size_of(before.transfer(s, nodes_mm))
+    return added(plate_grid(before).nodes_mm)
 
 
 def _with_parameter_doubt(

@@ -1,0 +1,145 @@
+"""Whether faults are caught, and whether the regions of uncalibrated models hold.
+
+python benchmarks/trust.py [faults] [drift] [uncalibrated] [days]
+"""
+
+import common  # isort: skip
+
+from dataclasses import replace
+
+import numpy as np
+from common import calibration_of, data_set, own_benches, percent, row, table, trial_of
+from faults import FAULTS, SMALL_FAULTS, moved
+from structures import DEMO, analysed, example_of, grid_mm, scores, taps, trained
+
+from impactd.models.bench import Bench
+from impactd.models.drift import DriftWatch
+from impactd.models.locator import Locator
+
+EVENTS = 100
+
+
+def faults():
+    benches = [build() for build in list(own_benches().values())[:7]]
+    benches = [benches[index] for index in (0, 2, 4, 6)]
+    models = [trained(bench.rig, bench.sample_rate_hz, calibration_of(bench)) for bench in benches]
+    table(
+        "Fault: safe (still located)",
+        "4 sensors",
+        "6 sensors",
+        "3 sensors",
+        "4 sensors, undeclared rib",
+    )
+    for name, fault in FAULTS.items():
+        cells = []
+        for bench, model in zip(benches, models, strict=True):
+            examples = [
+                example_of(bench.rig, model.contents.timing, *fault(bench)) for _ in range(EVENTS)
+            ]
+            examples = [example for example in examples if example]
+            analyses = analysed(model, examples)
+            located = np.array([analysis.located for analysis in analyses], bool)
+            with np.errstate(invalid="ignore"):
+                wrong = located & ~(scores(analyses, examples)[1] <= 2) if examples else located
+            cells.append(
+                f"{100 - 100 * wrong.sum() / EVENTS:.0f} % ({100 * located.sum() / EVENTS:.0f} %)"
+            )
+        row(name, *cells)
+    sound = [
+        analysed(model, trial_of(bench, 2 * EVENTS))
+        for bench, model in zip(benches, models, strict=True)
+    ]
+    row("none: located", *(percent([analysis.located for analysis in each]) for each in sound))
+
+
+def blows_until_advice(model, examples):
+    watch = DriftWatch(Locator(model))
+    for count, analysis in enumerate(analysed(model, examples), start=1):
+        watch.note(analysis)
+        if advice := watch.advice:
+            return f"{count} ({advice['sensor']})"
+    return f"none in {len(examples)}"
+
+
+def drift():
+    bench = Bench(DEMO, 50e3, 31)
+    model = trained(DEMO, 50e3, taps(bench, grid_mm(DEMO, 5), 3))
+    table(
+        "Small fault: blows until `recalibrate` (sensor named)",
+        *(f"on {name}" for name in DEMO.sensor_names),
+    )
+    for name, change in SMALL_FAULTS.items():
+
+        def on(channel, change=change):
+            def alter(samples):
+                change(samples, samples[:, channel], samples[:50, channel].mean(), channel, bench)
+                return samples
+
+            return taps(bench, [None] * 40, alter=alter)
+
+        row(name, *(blows_until_advice(model, on(channel)) for channel in range(4)))
+    row(
+        "moved by 2 mm",
+        *(blows_until_advice(model, taps(moved(bench, c, 2), [None] * 40)) for c in range(4)),
+    )
+    row("no fault", *(blows_until_advice(model, trial_of(bench, 200)) for _ in range(4)))
+
+
+def uncalibrated():
+    table(
+        "From the drawing, pooled over 20 plates",
+        "Mean error, mm",
+        "95th percentile",
+        "In region",
+        "Region radius",
+        "Located",
+    )
+    for name, build in list(own_benches().items())[:6]:
+        rig, rate_hz = (bench := build()).rig, bench.sample_rate_hz
+        examples = [
+            each for seed in range(100, 120) for each in trial_of(Bench(rig, rate_hz, seed), 10)
+        ]
+        analyses = analysed(trained(rig, rate_hz, []), examples)
+        errors_mm, reach, radii_mm = scores(analyses, examples)
+        row(
+            name,
+            errors_mm.mean(),
+            np.quantile(errors_mm, 0.95),
+            percent(reach <= 1),
+            radii_mm.mean(),
+            percent([a.located for a in analyses]),
+        )
+
+
+def days():
+    rig, _, first, second = data_set("table-tennis", "20160303.csv", "20160322.csv")
+    model, random = trained(rig, None, first), np.random.default_rng(0)
+    table(
+        "table-tennis, trained on the first day",
+        "Mean error, mm",
+        "In region",
+        "Located",
+        "Blows until `recalibrate`",
+    )
+    for order in (
+        np.arange(8),
+        np.roll(np.arange(8), 1),
+        *(random.permutation(8) for _ in range(3)),
+    ):
+        examples = [
+            replace(second[n], arrivals_us=second[n].arrivals_us[order]) for n in range(len(second))
+        ]
+        analyses = analysed(model, examples)
+        errors_mm, reach, _ = scores(analyses, examples)
+        name = "second day, columns " + "".join(map(str, order + 1))
+        row(
+            name,
+            errors_mm.mean(),
+            percent(reach <= 1),
+            percent([a.located for a in analyses]),
+            blows_until_advice(model, examples),
+        )
+
+
+if __name__ == "__main__":
+    common.run_parts(faults=faults, drift=drift, uncalibrated=uncalibrated, days=days)
