@@ -150,7 +150,7 @@ def findings_of(source, model_path=DEMO_MODEL):
 
 
 SLIPS = {
-    "one record": [("drop", "s2", 1)],
+    "a few records": [("drop", "s2", 4)],
     "longer than a blow": [("drop", "s2", 300)],
     "late, after garbage": [("garbage", "s1", 5000)],
     "two unnoticed": [("drop", "s1", 7), ("drop", "s3", 100)],

@@ -9,9 +9,17 @@ import numpy as np
 from ...models.arrays import Array
 from ...models.errors import InputError
 from .headings import stated_rate_hz
-from .record_file import CHUNK_ROWS, Column, RecordFile, optional_library, refusing_damage
+from .record_file import (
+    CHUNK_ROWS,
+    Column,
+    RecordFile,
+    optional_library,
+    refusing_damage,
+    select_columns,
+)
 
 MAX_COLUMNS = 1024
+_MAPPED_ROWS = 8 * CHUNK_ROWS
 _UFF_FUNCTION, _UFF_TIME_RESPONSE, _UFF_TIME_AXIS = 58, 1, 17
 
 
@@ -39,21 +47,32 @@ class LoadedRecord(RecordFile):
 class NpyRecord(RecordFile):
     def __init__(self, path: Path) -> None:
         self._path = path
-        self.columns = self._map().columns
-
-    def _map(self) -> LoadedRecord:
-        with refusing_damage(self._path, "a NumPy array of numbers"):
-            array = np.lib.format.open_memmap(self._path, mode="r")
+        array = self._map()
         fields = {name: array[name] for name in array.dtype.names or ()}
-        return _from_variables(self._path, fields or {"": array})
+        self.columns = _from_variables(path, fields or {"": array}).columns
+
+    def _map(self) -> Array:
+        with refusing_damage(self._path, "a NumPy array of numbers"):
+            array = np.squeeze(np.lib.format.open_memmap(self._path, mode="r"))
+        return _by_sample(array) if array.ndim == 2 else array
 
     def chunks(self, indices: list[int]) -> Iterator[Array]:
-        rows = len(self._map()._values[0])
-        for first in range(0, rows, CHUNK_ROWS):
-            self.fraction_read = min(first + CHUNK_ROWS, rows) / rows
+        rows = len(self._map())
+        for first in range(0, rows, _MAPPED_ROWS):
             # Mapped anew each time, or the pages that were read would add up to the whole file.
-            values = self._map()._values
-            yield np.column_stack([values[index][first : first + CHUNK_ROWS] for index in indices])
+            mapped = self._map()
+            for start in range(first, min(first + _MAPPED_ROWS, rows), CHUNK_ROWS):
+                part = mapped[start : start + CHUNK_ROWS]
+                self.fraction_read = (start + len(part)) / rows
+                if part.dtype.names:
+                    yield np.column_stack([part[self.columns[i].heading] for i in indices])
+                else:
+                    yield select_columns(np.array(part, order="C").reshape(len(part), -1), indices)
+
+
+def _by_sample(matrix: Array) -> Array:
+    """The longer side is time."""
+    return matrix if matrix.shape[0] >= matrix.shape[1] else matrix.T
 
 
 def load_npz(path: Path) -> LoadedRecord:
@@ -116,6 +135,5 @@ def _from_variables(path: Path, variables: Mapping[str, Any]) -> LoadedRecord:
             raise InputError(f"{path}: either {largest} or {rivals[0]} may hold the samples")
         if min(matrix.shape) > MAX_COLUMNS:
             raise InputError(f"{path}: an array of {matrix.shape} has over {MAX_COLUMNS} channels")
-        by_channel = matrix.T if matrix.shape[0] >= matrix.shape[1] else matrix
-        series = [(Column("", "", rate_hz), values) for values in by_channel] + series
+        series = [(Column("", "", rate_hz), values) for values in _by_sample(matrix).T] + series
     return LoadedRecord(path, series)

@@ -34,6 +34,10 @@ class RecordFile(ABC):
         """These columns from the start, (rows, indices) at a time. No chunk is empty."""
 
 
+def select_columns(chunk: Array, indices: list[int]) -> Array:
+    return chunk if indices == list(range(chunk.shape[1])) else chunk.take(indices, axis=1)
+
+
 @contextmanager
 def refusing_damage(path: Path, format_name: str) -> Iterator[None]:
     """The formats' libraries raise errors of every type on a damaged file."""

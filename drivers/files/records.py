@@ -155,13 +155,14 @@ class Recording:
             position += len(samples) - row
 
     def _to_channels(self, chunk: Array) -> Array:
-        count = len(self._scales)
-        samples = np.empty((len(chunk), self._width), np.float32)
-        samples[:, count:] = np.nan
+        values = chunk[:, : len(self._scales)]
         with np.errstate(over="ignore", invalid="ignore"):
-            is_scaled = (self._scales != 1).any()
-            samples[:, :count] = chunk[:, :count] * self._scales if is_scaled else chunk[:, :count]
-        samples[np.isinf(samples)] = np.nan  # Oscilloscopes write infinity when over range.
+            values = values * self._scales if (self._scales != 1).any() else values
+            samples = np.ascontiguousarray(values, np.float32)
+        if samples.shape[1] < self._width:
+            samples = np.pad(samples, ((0, 0), (0, 1)), constant_values=np.nan)
+        if (infinite := np.isinf(samples)).any():
+            samples[infinite] = np.nan  # Oscilloscopes write infinity when over range.
         return samples
 
 

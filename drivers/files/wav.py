@@ -8,7 +8,7 @@ import soundfile
 
 from ...models.arrays import Array
 from ...models.errors import InputError
-from .record_file import CHUNK_ROWS, FULL_SCALE, Column, RecordFile, refusing_damage
+from .record_file import CHUNK_ROWS, FULL_SCALE, Column, RecordFile, refusing_damage, select_columns
 
 # A recorder that writes to a pipe cannot know the length, and states about the largest there is.
 _UNKNOWN_LENGTHS = {0x7FFFF000, 0x7FFFFFFF, 0x80000000, 0xFFFFFFFF}
@@ -25,7 +25,7 @@ class WavRecord(RecordFile):
         with refusing_damage(self._path, "WAV"), soundfile.SoundFile(self._path) as file:
             while len(chunk := file.read(CHUNK_ROWS, dtype="float32", always_2d=True)):
                 self.fraction_read = file.tell() / file.frames
-                yield chunk.take(indices, axis=1)
+                yield select_columns(chunk, indices)
             # libsndfile reads what there is, and mentions the rest only in its log.
             short = re.search(r"^data\s*: (\d+) \(should be (\d+)\)", file.extra_info, re.M)
         if short and int(short[1]) not in _UNKNOWN_LENGTHS:
