@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 SILENT_S = 3.0
 REQUEST_TIMEOUT_S = 3.0
-POLL_S = 0.25
+POLL_S = 0.1
 
 Rig = str | Path
 """A daemon's `publish` address, or its state folder, where the address of the day is noted."""

@@ -11,6 +11,7 @@ from .finding import Finding
 SCHEMA = 1
 
 Role = Literal["test", "calibration", "disarmed"]
+GapCause = Literal["source", "overload", "fault"]
 
 
 class Specimen(TypedDict):
@@ -80,7 +81,7 @@ class Gap(TypedDict):
     """Samples `[first, last]` that were never examined."""
 
     samples: list[int]
-    cause: Literal["source", "overload"]
+    cause: GapCause
     time: str
 
 

@@ -1,7 +1,11 @@
 """How impacts are put into words, alike in the terminal, the dashboard and the report."""
 
+import re
+
 from .messages import Impact, Specimen
 
+# Control codes, overrides of the writing direction, and what UTF-8 cannot carry.
+STEERING = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 FLAG_MEANINGS = {
     "clipped": "a sensor left its range",
     "gap": "samples are missing from the window",
@@ -18,7 +22,7 @@ FLAG_MEANINGS = {
 
 def printable(text: str) -> str:
     """Users' text may not steer the terminal."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    return STEERING.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def reasons(impact: Impact) -> list[str]:

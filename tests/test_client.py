@@ -46,7 +46,9 @@ def test_a_slow_reader_gets_what_the_socket_dropped(tmp_path):
             assert seqs(impacts, 40) == list(range(2, 42))
 
 
-def test_restarts_on_a_new_port_and_with_a_new_store_lose_and_repeat_nothing(tmp_path):
+def test_restarts_on_a_new_port_and_with_a_new_store_lose_and_repeat_nothing(tmp_path, monkeypatch):
+    for patience in ("SILENT_S", "REQUEST_TIMEOUT_S"):
+        monkeypatch.setattr(f"impactd.daemon.client.{patience}", 0.5)
     rig, heard = write_rig(tmp_path, {"blows_per_s": 10}), []
     impacts = subscribe(tmp_path / "state", on_health=lambda _, health: heard.append(health))
     with closing(impacts):

@@ -130,6 +130,25 @@ def test_the_dashboard_only_reads_and_only_on_loopback(tmp_path):
     assert not (tmp_path / "state").exists()
 
 
+def test_a_rig_with_no_plate_positions_or_model_still_shows_and_reports(tmp_path, page):
+    samples_of(blow_at()).tofile(tmp_path / "samples")
+    text = write_rig(tmp_path, {"driver": "raw", "url": "samples"}, model=None).read_text()
+    sensors = "".join(f'[[sensors]]\nname = "{name}"\nkind = "piezo"\n' for name in "abcd")
+    (rig := tmp_path / "rig.toml").write_text(
+        f'name = "bare"\narea = {{ x_mm = [0, 90], y_mm = [0, 60] }}\n{sensors}'
+        + text[text.index("[source]") :]
+    )
+    assert impactd("run", rig).returncode == 0
+    with viewing(rig) as url:
+        page.goto(url)
+        expect(page.locator("#detail-notes")).to_contain_text("model was loaded")
+        expect(page.locator("#signals .scatterlayer .js-line")).to_have_count(4)
+    done = impactd("report", rig, "--out", tmp_path / "report.html")
+    assert done.returncode == 0, done.stderr
+    page.goto((tmp_path / "report.html").as_uri())
+    assert "no impact has a position" in page.inner_text("body")
+
+
 def test_a_report_stands_alone_and_holds_each_specimen(tmp_path, page):
     rig, out = write_rig(tmp_path), tmp_path / "report.html"
     one, two = specimen("P1", "spring", aim_mm=[0, 0]), specimen(MARKUP, "spring", notes=MARKUP)

@@ -1,4 +1,4 @@
-"""A daemon that falls behind, and one whose source falls silent."""
+"""A daemon that falls behind, fails on a block, or hears nothing more."""
 
 import threading
 import time
@@ -115,3 +115,16 @@ def test_a_blow_that_silences_its_source_is_published_and_the_next_is_whole(tmp_
         second = next(impacts)
     assert first["samples"][1] == cut - 1
     assert second["status"] == "located" and second["samples"][0] > len(samples) / 2
+
+
+def test_a_fault_in_the_pipeline_is_a_gap_and_the_daemon_goes_on(tmp_path, monkeypatch):
+    feed_block, heard = Pipeline.feed, []
+    monkeypatch.setattr(
+        Pipeline, "feed", lambda self, block: feed_block(self, block) if block.first else 1 / 0
+    )
+    with served(write_rig(tmp_path, {"blows_per_s": 2})) as state_dir:
+        impacts = subscribe(state_dir, on_health=lambda _, health: heard.append(health))
+        with closing(impacts):
+            wait_until(lambda: next(impacts) and heard and heard[-1]["gaps"])
+            assert next(impacts)["status"] == "located"
+    assert heard[-1]["last_gap"]["cause"] == "fault"

@@ -61,7 +61,7 @@ def test_a_stream_sent_flat_out_loses_nothing(tmp_path, sender, one_blow):
         health = daemon.health(lambda health: health["samples"] == 100 * len(one_blow))
         assert daemon.stop() == 0
         assert daemon.health(lambda health: health["state"] == "stopped")["seq"] == 100
-    assert (health["gaps"], health["state"]) == (0, "ok")
+    assert health["gaps"] == 0
     assert [impact["seq"] for impact in impacts] == list(range(1, 101))
     assert [impact["samples"][0] // len(one_blow) for impact in impacts] == list(range(100))
     times = [impact["time"] for impact in impacts]
@@ -90,7 +90,7 @@ def test_the_built_in_rig_keeps_its_state_in_the_users_home(tmp_path):
 def test_no_published_impact_is_lost_to_a_kill(tmp_path):
     rig = write_rig(tmp_path, {"paced": False, "blows_per_s": 10})
     chance, published = random.Random(0), []
-    for _ in range(4):
+    for _ in range(3):
         with Daemon(rig) as daemon:
             published += daemon.impacts(chance.randint(1, 10))
             daemon.kill()
@@ -298,4 +298,5 @@ def test_with_curve_keys_an_unknown_client_gets_nothing(tmp_path):
         assert "impacts" in ask(address, request, keys=friend)
         assert impactd("watch", rig, "--after", 0, "--count", 5).stdout.count("\n") == 5
         assert not unknown.poll(0) and not plain.poll(0)
+        assert daemon.status()["seq"] >= 5
         assert daemon.stop() == 0

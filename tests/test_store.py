@@ -100,8 +100,9 @@ def test_seq_jumps_only_when_the_computer_went_down_under_the_daemon(tmp_path):
         assert recorder.seq == 1
     with closing(database.open_for_writing(tmp_path)) as db, db:
         db.execute("""REPLACE INTO state VALUES ('running_on_boot', '"an earlier boot"')""")
-    with recording(tmp_path) as recorder:
-        assert recorder.seq == 1 + UNFLUSHED_SEQS
+    for _ in range(2):
+        with recording(tmp_path) as recorder:
+            assert recorder.seq == 1 + UNFLUSHED_SEQS
 
 
 def test_while_the_store_fails_waveforms_give_way_and_memory_is_bounded(tmp_path):

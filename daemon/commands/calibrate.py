@@ -87,6 +87,9 @@ def _progress(args: argparse.Namespace, rig_file: RigFile, specimen_id: str | No
         if progress.point is None:  # The fit was refused or interrupted: offer what was skipped.
             progress.steps = [step for step in progress.steps if step.tap]
         return progress
+    if not (args.out or home.exists()):
+        home.mkdir()
+        shutil.copymode(home.parent, home)  # Whoever may use the daemon may calibrate it.
     folder = args.out or home / f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{purpose}"
     if folder.exists() and any(folder.iterdir()):
         raise InputError(f"{folder}: is not empty; to go on with its taps, add --resume")

@@ -17,6 +17,7 @@ from ..messages import SCHEMA, Health, encode, utc_text
 from ..store import database
 from ..store.reader import reading
 from ..store.recorder import Recorder
+from ..wording import printable
 from .announcer import Announcer
 from .campaign import Campaign, Rebounds
 from .desk import Desk
@@ -33,6 +34,7 @@ TICK_S = 0.1
 HEALTH_PERIOD_S = 1.0
 # A blow that tears a cable off must not stay unreported until someone mends it.
 ABANDON_WINDOW_S = 10.0
+CONNECTING_S = 0.25
 DRAIN_S = 0.4
 STORE_CLOSE_S = 0.6
 
@@ -90,6 +92,8 @@ class Daemon:
     def run(self, signals: Signals) -> None:
         log.info("%s is ready, and publishes on %s", self._rig_name, self._publisher.address)
         notify("READY=1")
+        if not self._source.live:
+            self._let_subscribers_connect()
         try:
             self._follow(signals)
             self._drain()
@@ -99,6 +103,13 @@ class Daemon:
             self._finish()
             raise
         self._finish()
+
+    def _let_subscribers_connect(self) -> None:
+        """Those that wait for us try a few times a second, and a file may be over by then."""
+        deadline_s = time.monotonic() + CONNECTING_S
+        while (now_s := time.monotonic()) < deadline_s:
+            self._tick(now_s)
+            time.sleep(TICK_S / 4)
 
     def _drain(self) -> None:
         notify("STOPPING=1")
@@ -135,7 +146,12 @@ class Daemon:
             return False
         if self._stream.admit(block):
             with self._models.pipeline_lock:
-                self._announce(self._pipeline.feed(block))
+                try:
+                    self._announce(self._pipeline.feed(block))
+                except Exception:  # One signal that nobody foresaw must not cost the links.
+                    log.exception("processing failed at sample %d", block.first)
+                    self._stream.add_gap(block.first, block.end - 1, "fault")
+                    self._pipeline.restart()
         self._stream.done()
         return True
 
@@ -211,6 +227,6 @@ class Daemon:
 def _log_changes(before: list[str], problems: list[str]) -> None:
     for problem in problems:
         if problem not in before:
-            log.warning("%s", problem)
+            log.warning("%s", printable(problem))
     if before and not problems:
         log.info("all is well again")

@@ -2,11 +2,10 @@
 
 import logging
 import time
-from typing import Literal
 
 from ...drivers.source import Link, Source
 from ...models.block import Block
-from ..messages import Gap, utc_text
+from ..messages import Gap, GapCause, utc_text
 from ..store.recorder import Recorder
 
 log = logging.getLogger(__name__)
@@ -14,6 +13,11 @@ log = logging.getLogger(__name__)
 MOST_BEHIND_S = 2.0
 SILENT_S = 2.0
 GAP_IS_NEWS_S = 10.0
+CAUSES = {
+    "source": "samples were lost",
+    "overload": "processing fell behind",
+    "fault": "processing failed; please report the log",
+}
 THIS_RUN = "(SELECT max(id) FROM runs)"
 
 
@@ -36,14 +40,14 @@ class StreamAccount:
         """False if the block must be skipped. Call `done` afterwards, either way."""
         first, end = block.first, block.end
         if first > self.samples:
-            self._add_gap(self.samples, first - 1, "source")
+            self.add_gap(self.samples, first - 1, "source")
         self.samples, self._arrived_s = end, time.monotonic()
         if not self._source.live:
             return True
         self._skipping = self._behind_s > (0.1 if self._skipping else MOST_BEHIND_S)
         self._behind_s -= (end - first) / self._rate_hz
         if self._skipping:
-            self._add_gap(first, end - 1, "overload")
+            self.add_gap(first, end - 1, "overload")
         return not self._skipping
 
     def done(self) -> None:
@@ -88,11 +92,10 @@ class StreamAccount:
         if self.silent_s > SILENT_S:
             problems.append("no samples are arriving")
         if self.last_gap and time.monotonic() - self._last_gap_s < GAP_IS_NEWS_S:
-            behind = self.last_gap["cause"] == "overload"
-            problems.append(f"gap: {'processing fell behind' if behind else 'samples were lost'}")
+            problems.append(f"gap: {CAUSES[self.last_gap['cause']]}")
         return problems
 
-    def _add_gap(self, first: int, last: int, cause: Literal["source", "overload"]) -> None:
+    def add_gap(self, first: int, last: int, cause: GapCause) -> None:
         self.missed_samples += last - first + 1
         before = self.last_gap
         if before and before["cause"] == cause and before["samples"][1] + 1 == first:

@@ -12,6 +12,7 @@ from ...drivers.files.records import write_record
 from ...models.rig import Rig
 from ..messages import Impact
 from ..waveform import DEFLECTION, FORCE, Waveform
+from ..wording import printable
 from .reader import Reader
 
 LEADING_COLUMNS = (  # noqa: SIM905
@@ -20,7 +21,7 @@ LEADING_COLUMNS = (  # noqa: SIM905
     "rebound_of void aim_x_mm aim_y_mm impactor_mass_kg notes misfit bad_sensors first_sample "
     "last_sample model"
 ).split()
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
+FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def write_jsonl(reader: Reader, seqs: list[int], out: TextIO) -> None:
@@ -43,7 +44,7 @@ def _inert(cell: object) -> object:
     """A spreadsheet takes text that starts with an apostrophe as text, never as a formula."""
     if not isinstance(cell, str):
         return cell
-    text = cell.replace("\r", " ")
+    text = "\n".join(map(printable, cell.splitlines()))
     return f"'{text}" if text.lstrip().startswith(FORMULA_STARTS) else text
 
 

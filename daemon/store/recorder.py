@@ -54,13 +54,13 @@ class Recorder:
             self._id: str = reader.state("id")
             self.seq = self._highest_seq_ever(reader)
             """The last seq that was given out."""
+        self.remember("seq_at_start", self.seq)
         self.remember("running_on_boot", _boot_id())
         self._thread = threading.Thread(target=self._write_forever, name="store", daemon=True)
         self._thread.start()
 
     def _highest_seq_ever(self, reader: Reader) -> int:
-        (run_after,) = reader.db.execute("SELECT coalesce(max(after_seq), 0) FROM runs").fetchone()
-        seq = max(self._stored_seq, self._journal.used_seq, run_after)
+        seq = max(self._stored_seq, self._journal.used_seq, reader.state("seq_at_start") or 0)
         if reader.state("running_on_boot") not in (None, _boot_id()):
             log.warning("the computer went down under the daemon; seq jumps, so that none repeats")
             seq += UNFLUSHED_SEQS
