@@ -57,7 +57,8 @@ def kills(folder):
                 time.sleep(chance.uniform(0.1, 0.6))
                 starting.kill()
         with Daemon(rig) as daemon:
-            time.sleep(chance.uniform(0.05, 0.5))
+            published += daemon.impacts(1)
+            time.sleep(chance.uniform(0, 0.3))
             daemon.kill()
             while daemon.receive(0.05):
                 pass

@@ -1,7 +1,7 @@
 import csv
 import io
 import json
-import statistics
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -19,7 +19,8 @@ from running import (
 )
 from stocking import entry, specimen, stock
 
-from impactd.daemon.config import load_rig_file
+from impactd.daemon.config import DEMO_RIG, load_rig_file
+from impactd.drivers.simulated import SimulatedStream
 
 
 def seqs(impacts):
@@ -89,13 +90,18 @@ def test_a_rebound_names_the_impact_that_it_follows(tmp_path):
     assert followed == [None, None, 2, 3, None, None]
 
 
-def test_the_ring_down_frequency_is_stored_with_its_impact(tmp_path):
-    rig = write_rig(tmp_path, {"paced": False, "duration_s": 4})
+def test_a_loss_of_three_percent_in_stiffness_shows_in_the_stored_frequency(tmp_path):
+    rig = write_rig(tmp_path, {"driver": "raw", "url": "samples", "dtype": "<f4"})
+    stream, true_hz = SimulatedStream(load_rig_file(DEMO_RIG).rig, RATE_HZ, seed=0), []
+    with (tmp_path / "samples").open("wb") as file:
+        for stiffness in (1, 0.97):
+            modes = stream.bench.modes
+            stream.bench.modes = replace(modes, natural_rad_s=modes.natural_rad_s * stiffness**0.5)
+            true_hz.append(stream.bench.modes.natural_rad_s[0] / (2 * np.pi))
+            stream.schedule(blow_at(), stream.position + 5000)
+            file.write(stream.take(3 * RATE_HZ).tobytes())
     assert impactd("run", rig).returncode == 0
-    plate_hz = 1 / load_rig_file(rig).open_source()._stream.bench.period_s
-    found_hz = [impact["frequency_hz"] for impact in exported(rig)]
-    assert len(found_hz) == 4
-    assert statistics.median(found_hz) == pytest.approx(plate_hz, rel=0.01)
+    assert [i["frequency_hz"] for i in exported(rig)] == pytest.approx(true_hz, rel=0.002)
 
 
 @pytest.fixture

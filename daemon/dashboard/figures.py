@@ -230,7 +230,7 @@ def frequency_trend(impacts: Sequence[Impact]) -> Figure | None:
         )
         if (group := [impact for impact in known if impact["role"] == role])
     ]
-    figure = _figure(traces, "impact", "first frequency (Hz)")
+    figure = _figure(traces, "impact", "frequency (Hz)")
     # At least ±2 %, so that scatter does not look like damage.
     frequencies_hz = [impact["frequency_hz"] for impact in known]
     figure["layout"]["yaxis"]["range"] = [0.98 * min(frequencies_hz), 1.02 * max(frequencies_hz)]
