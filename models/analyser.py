@@ -12,7 +12,7 @@ from .deconvolution import Deconvolved
 from .features import FeatureReader, Recipe, table_features
 from .force import FORCE_QUANTITIES, Force, ForceModel, measured_force
 from .lags import fit_lags
-from .locator import Locator
+from .locator import Answer, Locator
 from .model_file import Model
 from .quantities import describe_motion, describe_peaks
 from .rig import Rig
@@ -62,8 +62,13 @@ class Analyser:
         )
 
     def analyse(self, window: Window) -> Analysis:
-        analysis = self.measure(window)
-        deconvolved = self._infer(analysis)
+        # Garbage from a source overflows, and ends as a blow that fits nowhere.
+        with np.errstate(all="ignore"):
+            analysis, deconvolved = self.measure(window), None
+            try:
+                deconvolved = self._infer(analysis)
+            except np.linalg.LinAlgError:
+                analysis.answer = Answer(failed=["misfit"])
         if self.rig.load_cell:
             self._prefer_load_cell(analysis, window, deconvolved)
         return self._classified(analysis)
@@ -123,6 +128,8 @@ class Analyser:
             )
         if deconvolved.stretching > min(force.most_stretching, 2 * RELIEVE_FROM):
             analysis.flags.append("nonlinear")
+        if analysis.located and not deconvolved.whole:
+            analysis.flags.append("cut_short")
         return deconvolved
 
     def estimate_force(self, analysis: Analysis, deconvolved: Deconvolved) -> None:

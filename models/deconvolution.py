@@ -24,6 +24,8 @@ class Deconvolved(NamedTuple):
     stretching: float
     """By what share stretching raises the force in a usual fixture."""
     relieved: bool
+    whole: bool
+    """Whether the window saw the contact end."""
 
 
 class _Plan(NamedTuple):
@@ -32,6 +34,7 @@ class _Plan(NamedTuple):
     size: int
     window: Array
     growth: Array
+    valid: int
     valid_growth: Array
     window_power: float
     inertia: Array
@@ -88,6 +91,7 @@ class ModalTwin:
             size,
             window,
             growth,
+            int(valid.sum()),
             valid * growth,
             float(window @ window),
             inertia,
@@ -173,8 +177,18 @@ class Struck:
         sizes, edge = np.abs(force), max(int(gain.sum()), 4)
         unresolved = 4 * sizes[edge * 3 // 4 : edge].sum() / (sizes.sum() + 1e-300)
         stretching = self._stretching_per_mm2 * float(deflection_mm.max()) ** 2
+        ending = force_N[max(plan.valid - self._twin.period // 8, 0) : plan.valid]
+        whole = plan.valid > self._twin.period and abs(ending.sum()) < 0.1 * force_N[top] * len(
+            ending
+        )
         return Deconvolved(
-            force_N, deflection_mm, noise_N, float(unresolved), stretching, relief_mm is not None
+            force_N,
+            deflection_mm,
+            noise_N,
+            float(unresolved),
+            stretching,
+            relief_mm is not None,
+            whole,
         )
 
     def relief(

@@ -17,8 +17,9 @@ BLAMED_SHARE = 0.6
 # in periods. A single blow's chi-square must also fall by this much on average.
 TOLERANCES = np.array([0.8, 0.8, 0.02, 0.004])
 LEAST_GAIN_PER_BLOW = 3.0
+MOST_PER_CELL = 3
 # Picks of the wrong sensors often fit somewhere, so the evidence against the model is added up.
-EVIDENCE_OF_FAILED, EVIDENCE_OF_RAISED, EVIDENCE_OF_SOUND = 1.0, 0.1, -0.3
+EVIDENCE_OF_FAILED, EVIDENCE_OF_RAISED, EVIDENCE_OF_SOUND = 1.0, 0.3, -0.25
 ENOUGH_EVIDENCE, MOST_EVIDENCE = 5.0, 12.0
 
 
@@ -28,6 +29,7 @@ class DriftWatch:
         # Per blow: None if it fitted well, else the sensor that it blames, or -1.
         self._blamed: deque[int | None] = deque(maxlen=REMEMBERED_BLOWS)
         self._equations: deque[Array] = deque(maxlen=REMEMBERED_BLOWS)
+        self._cells: deque[tuple[int, int]] = deque(maxlen=REMEMBERED_BLOWS)
         self._evidence, self._distrusted = 0.0, False
         self.advice: dict[str, str | None] | None = None
 
@@ -57,14 +59,25 @@ class DriftWatch:
     def note(self, analysis: Analysis) -> None:
         """Weighs a blow, and looks for the sensor at fault."""
         answer = analysis.answer
-        if answer.misfit is None or not {"clipped", "gap", "nonlinear"}.isdisjoint(analysis.flags):
+        if (
+            answer.misfit is None
+            or answer.position_mm is None
+            or not {"clipped", "gap", "nonlinear"}.isdisjoint(analysis.flags)
+        ):
             return
         raised = self.weigh(analysis)
         if answer.left_out and self._contents.timing:
             self._blamed.append(answer.left_out[0])
         else:
             self._blamed.append(self._blame(analysis) if raised else None)
-            if self._contents.force and answer.misfit < 2:
+            cell = self._contents.bounds.cell(*answer.position_mm)
+            # Blows at one place share the model's error there, which would pass for a change.
+            if (
+                self._contents.force
+                and answer.misfit < 2
+                and self._cells.count(cell) < MOST_PER_CELL
+            ):
+                self._cells.append(cell)
                 self._equations.append(self._sensor_equations(analysis))
         self.advice = self._changed_sensor() or self._blamed_sensor()
 

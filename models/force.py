@@ -58,7 +58,7 @@ class ForceModel:
     """No calibration speaks for a blow that bends the plate further."""
 
     def estimate(self, blow: Deconvolved, sample_rate_hz: float, widen: float) -> Force | None:
-        if blow.stretching > self.most_stretching:
+        if blow.stretching > self.most_stretching or not blow.whole:
             return None
         force_N, values = self.law.apply(blow, sample_rate_hz)
         estimates = {}
@@ -73,6 +73,8 @@ class ForceModel:
     def add_energy(self, measured: Force, blow: Deconvolved, uncertainty: float) -> None:
         """A load cell gives the force, but the energy needs the twin's deflection too."""
         assert measured.force_N is not None
+        if not blow.whole:
+            return
         measured.deflection_mm = blow.deflection_mm
         force_N = measured.force_N[: len(blow.deflection_mm)]
         energy_J = incident_energy_J(force_N, blow.deflection_mm, self.law.indentation_m)
@@ -121,7 +123,7 @@ def incident_energy_J(force_N: Array, deflection_mm: Array, indentation_m: float
 def measured_force(
     readings_N: Array, start: int, sample_rate_hz: float, uncertainty: float
 ) -> Force | None:
-    """From a load cell's column of a window. None if it is invalid, saturated or felt no blow."""
+    """From a load cell's column of a window. None if it is invalid, saturated, cut short or idle."""
     quiet = readings_N[:start][np.isfinite(readings_N[:start])]
     if len(quiet) < 4 or not np.isfinite(readings_N[start:]).all():
         return None
@@ -129,6 +131,8 @@ def measured_force(
     top, noise_N = int(np.abs(force_N).argmax()), float(quiet.std())
     force_N *= np.sign(force_N[top])
     if force_N[top] <= 8 * noise_N or np.count_nonzero(force_N == force_N[top]) >= 4:
+        return None
+    if force_N[-1] > CONTACT_SHARE_OF_PEAK * force_N[top] + 4 * noise_N:
         return None
     force_N, values = summarise(force_N, noise_N, sample_rate_hz)
     noise, rows = 2 * noise_N / values[0], values[1] * sample_rate_hz / 1e3

@@ -2,13 +2,13 @@
 
 import hashlib
 import math
+import os
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-import onnxruntime
 from pydantic import TypeAdapter, ValidationError
 
 from .arrays import Array
@@ -97,6 +97,10 @@ class Model:
         if hashlib.sha256(data[:-SEAL_BYTES]).hexdigest().encode() != data[-64:]:
             raise InputError(f"{name}: the model is damaged: its checksum does not match")
         self.hash = hashlib.sha256(data).hexdigest()
+        # Else onnxruntime stores a device ID, and uploads how it is used, as soon as it is imported.
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+        import onnxruntime
+
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         self._session = onnxruntime.InferenceSession(data, options, ["CPUExecutionProvider"])

@@ -109,7 +109,11 @@ class MotionReader:
         memory = np.vecdot(quiet[:, 1:], quiet[:, :-1]) / power
         motion.values = motion.values - baseline
         motion.noise = np.sqrt(power / max(count - 1, 1))
-        if not self._period or memory.max() < 4 / count**0.5 and power.max() < 9 * power.min():
+        if (
+            not self._period
+            or memory.max() < min(4 / count**0.5, 0.7)
+            and power.max() < 9 * power.min()
+        ):
             return
         # Second differences hardly feel the plate's slow motion, and their median no spike.
         jitter = np.median(np.abs(np.diff(quiet, 2)), axis=1) / (0.6745 * 6**0.5) + 1e-9

@@ -59,7 +59,8 @@ class Plate(Section):
     @classmethod
     def _one_word_for_all(cls, edges: Any) -> Any:
         if not isinstance(edges, str):
-            return edges
+            return [str(edge).lower() for edge in edges] if isinstance(edges, list) else edges
+        edges = edges.lower()
         if edges not in ("clamped", "simply-supported", "free"):
             raise ValueError(f"{edges!r} is not clamped, simply-supported or free")
         return (edges,) * 4

@@ -89,7 +89,7 @@ class Surface:
         """(points, unknowns + 1, ...): the slope along each unknown, then the value."""
         origin, scale, last_cell, powers, blend, patches = self._plan
         places = (points - origin) * scale
-        cells = np.maximum(np.minimum(places, last_cell), 0).astype(np.intp)
+        cells = np.fmax(np.fmin(places, last_cell), 0).astype(np.intp)
         monomials = np.multiply.reduce((places - cells)[:, :, None] ** powers, axis=1)
         count, terms = monomials.shape
         weights = (monomials @ blend).astype(np.float32).reshape(count, -1, terms)

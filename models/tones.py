@@ -35,14 +35,17 @@ class Tones:
 def fit_tones(quiet: Array, noise: Array, period: int) -> Tones | None:
     """Fits the longest stretch at the end of `quiet` (channels, samples) that tones explain."""
     cell, best = max(1, period // CELLS_PER_PERIOD), None
-    count = quiet.shape[1] // cell
+    count, per_period = quiet.shape[1] // cell, period / cell
     while count >= LEAST_CELLS:
         cells = quiet[:, -count * cell :].reshape(len(quiet), count, cell).mean(2)
-        tones = _fit(cells, noise / cell**0.5, cell)
-        if tones.excess < 1.5 + 6 / count:
-            return tones
-        best = tones if best is None or tones.excess < best.excess / 2 else best
-        count = count * 2 // 3
+        tones = _fit(cells, noise / cell**0.5, cell, period)
+        # A short stretch is easily fitted, but carries on badly, unless it is simply at rest.
+        trusted = best is None or count > per_period or len(tones.poles) == 1
+        if trusted and (best is None or tones.excess < best.excess / 2):
+            best = tones
+        if best and best.excess < 2.5:
+            break
+        count = count * 3 // 4
     return best
 
 
@@ -52,7 +55,7 @@ def _shapes(poles: Array, times: Array) -> Array:
     return np.vstack([tones, tones[1:] * times])
 
 
-def _fit(cells: Array, noise: Array, cell: int) -> Tones:
+def _fit(cells: Array, noise: Array, cell: int, period: int) -> Tones:
     """The matrix pencil method, with poles that all channels share."""
     count, lags = cells.shape[1], min(MOST_LAGS, cells.shape[1] // 2)
     scaled = (cells - cells.mean(1, keepdims=True)) / noise[:, None]
@@ -67,9 +70,10 @@ def _fit(cells: Array, noise: Array, cell: int) -> Tones:
     poles = np.log(np.linalg.eigvals(shift).astype(complex) + 1e-12)
     poles = (poles.real.clip(-12 / count, 0) + 1j * poles.imag) / cell
     # Drift and hum show too little of a cycle for that. A few slow tones can mimic any of them.
-    fast = poles[np.abs(poles) * count * cell > SLOW_RADIANS[-1]]
+    span = max(count * cell, 3 * period)
+    fast = poles[np.abs(poles) * span > SLOW_RADIANS[-1]]
     plain = _with_poles(np.r_[0, fast], cells, noise, cell)
-    slow = 1j * np.array(SLOW_RADIANS) / (count * cell)
+    slow = 1j * np.array(SLOW_RADIANS) / span
     drifting = _with_poles(np.r_[0, slow, -slow, fast], cells, noise, cell)
     return drifting if plain.excess > drifting.excess * (1 + 8 / count) else plain
 

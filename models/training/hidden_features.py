@@ -28,24 +28,27 @@ def explain_more(fitter: TwinFitter, quick: TwinFitter, drawn: TwinFit, fit: Twi
         return fit
     if loose := _with_loose_sites(fitter, fit):
         return loose
+    fit = fitter.settle(replace(fit, movable="nothing"), 1)
     if len(fitter.sites_mm) < LEAST_SITES:
         return fit
-    plain, fit = fit, _likelier(fitter, fit, fitter.settle(_best_rib(fitter, quick, drawn), 2))
+    fit = _likelier(
+        fitter, fit, fitter.settle(replace(_best_rib(fitter, quick, drawn), movable="nothing"), 2)
+    )
     if fit.miss > POOR_MISS:
         uneven = fit.spread.copy()
         uneven[THICKNESS, THICKNESS] = UNEVEN_THICKNESS**2 * np.eye(
             THICKNESS.stop - THICKNESS.start
         )
         fit = _likelier(fitter, fit, fitter.settle(replace(fit, spread=uneven), 1))
-    return (fit is not plain and fit.miss > POOR_MISS and _with_loose_sites(fitter, fit)) or fit
+    return fit
 
 
 def _with_loose_sites(fitter: TwinFitter, fit: TwinFit) -> TwinFit | None:
     """Misplaced sites explain nearly all of the miss, where a flaw of the twin leaves much."""
     loose = fitter.settle(
-        fitter.with_scatter(replace(fit, loose_sites=True, error=fit.error / 25)), 2
+        fitter.with_scatter(replace(fit, movable="sites", error=fit.error / 25)), 2
     )
-    return loose if loose.miss < LEFT_BY_MISPLACED_SITES * fit.miss else None
+    return loose if loose.miss < min(POOR_MISS, LEFT_BY_MISPLACED_SITES * fit.miss) else None
 
 
 def _likelier(fitter: TwinFitter, fit: TwinFit, rival: TwinFit) -> TwinFit:

@@ -1,6 +1,7 @@
 """Fits the twin to calibration blows, and with it where each tap really landed."""
 
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
@@ -27,8 +28,8 @@ class TwinFit:
     """Per record, from its label to where it landed."""
     scatter_mm: tuple[float, float] = (0.01, 0.01)
     """Of each blow about its site, and of each site about its label."""
-    loose_sites: bool = False
-    """What a poor twin misses at a site looks like a misplaced site, so this is tried last."""
+    movable: Literal["nothing", "blows", "sites"] = "blows"
+    """What a poor twin misses looks like misplaced taps, so they are let go with care."""
     cost: float = np.inf
     by_site: Array | None = None
     """Each site's normal equations in the free parameters."""
@@ -207,10 +208,10 @@ class TwinFitter:
 
     def _likeliest_scatter(self, fit: TwinFit) -> tuple[float, float]:
         grams, costs = self._grams(fit, fit.free), {}
-        repeated = len(self.site) >= 1.5 * len(self.sites_mm)
+        repeated = len(self.site) >= 1.5 * len(self.sites_mm) and fit.movable != "nothing"
         for blow_mm in TAP_SCATTERS_MM[: None if repeated else 1]:
             by_blow, _, blow_volume = self._without_blows(grams, blow_mm)
-            for site_mm in TAP_SCATTERS_MM[: None if fit.loose_sites else 1]:
+            for site_mm in TAP_SCATTERS_MM[: None if fit.movable == "sites" else 1]:
                 by_site, _, site_volume = _eliminate(by_blow, 2, site_mm**-2)
                 doubt = 6 * (blow_mm > 0.1) + 6 * (
                     site_mm > 0.1

@@ -26,6 +26,8 @@ from .twin_report import describe_twin
 # How far a sensor that was knocked or replaced may be off: in x and y in mm, in gain, in cycles.
 KNOCKED = (4.0, 4.0, 0.1, 1.0)
 DRAWS = 200
+# For the least change, in chi-square; more where the blows were made to extend the rig.
+BENEFIT_OF_THE_DOUBT = 15
 MOST_SCATTER_MM = 3.5
 
 
@@ -57,8 +59,12 @@ def update_twin(
     fit = replace(
         fitter.descend(replace(loose, error=kept.error + loose.error / 9), 3), error=kept.error
     )
-    fit = fitter.with_scatter(replace(fit, loose_sites=True))
-    change = min(changes, key=lambda name: replace(fit, spread=spread + changes[name]).surprise())
+    fit = fitter.with_scatter(replace(fit, movable="sites"))
+    surprises = {
+        name: replace(fit, spread=spread + added).surprise() for name, added in changes.items()
+    }
+    surprises[next(iter(changes))] -= BENEFIT_OF_THE_DOUBT * (1 if rig == old.rig else 3)
+    change = min(surprises, key=lambda name: surprises[name])
     fit = fitter.descend(replace(fit, spread=spread + changes[change]), 2)
     errors_mm, misfits = fitter.left_out(fit)
     sound = misfits < 3 * old.misfit.limit
@@ -99,7 +105,7 @@ def update_twin(
 
 
 def _possible_changes(plate: PlateTraining, sensors: int, new_specimen: bool) -> dict[str, Array]:
-    """Each is a covariance to add to that of the parameters."""
+    """Each is a covariance to add to that of the parameters. The least change is first."""
     specimen = np.zeros_like(plate.spread)
     specimen[:SPECIMEN_SIZE, :SPECIMEN_SIZE] = (
         BATCH_SHARE**2 * plate.spread[:SPECIMEN_SIZE, :SPECIMEN_SIZE]
