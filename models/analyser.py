@@ -104,6 +104,8 @@ class Analyser:
             return None
         if deconvolved:
             self.estimate_force(analysis, deconvolved)
+            if analysis.force and "peak_force_N" not in analysis.force.estimates:
+                analysis.flags.append("force_unresolved")
         if contents.quantities:
             self._run_small_networks(analysis)
         return deconvolved

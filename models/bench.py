@@ -71,6 +71,7 @@ class Bench:
             raise InputError("a simulated rig needs a [plate] and each sensor's position_mm")
         self.rig, self.sample_rate_hz = rig, sample_rate_hz
         self._plate = plate_model(rig.plate, BENCH_TERMS)
+        self.hertz = hertz_stiffness(rig.plate)
         self.random = random = np.random.default_rng(seed)
         count = len(rig.sensors)
         self.sensors_mm = rig.sensors_mm + random.normal(0, 0.7, (count, 2))
@@ -121,7 +122,7 @@ class Bench:
             raise InputError(f"the blow at ({blow.x_mm:g}, {blow.y_mm:g}) mm is off the plate")
         if not (0 < blow.mass_kg < math.inf and 0 < blow.speed_m_s < math.inf):
             raise InputError("a blow needs a mass and a speed above zero")
-        contact = strike(self.modes, blow, hertz_stiffness(self._plate.plate), self.membrane)
+        contact = strike(self.modes, blow, self.hertz, self.membrane)
         seen_mm = 1e3 * self.modes.shapes(self.sensors_mm).T * self.gains
         return Response(
             np.arange(len(contact.states)) * contact.step_s,

@@ -19,8 +19,9 @@ class Deconvolved(NamedTuple):
     force_N: Array
     deflection_mm: Array
     noise_N: float
-    unresolved: float
-    """About the share of the peak that may lie above the band that the noise lets through."""
+    sharpness: float
+    """The share of the peak that comes from the upper half of the band that the noise lets
+    through. Near a half, the blow was shorter than the sensors can resolve."""
     stretching: float
     """By what share stretching raises the force in a usual fixture."""
     relieved: bool
@@ -40,6 +41,7 @@ class _Plan(NamedTuple):
     inertia: Array
     skew: Array
     smoothing: Array
+    bins: Array
 
 
 @dataclass(frozen=True)
@@ -97,6 +99,7 @@ class ModalTwin:
             inertia,
             skew,
             smoothing / smoothing.sum(0),
+            bins,
         )
         return self._plans.setdefault((count, padding), plan)
 
@@ -153,18 +156,18 @@ class Struck:
         left = np.vecdot(spectra, spectra, axis=0).real - explained
         spare = max(np.count_nonzero(weights) - 1, 1)
         level = np.maximum(left @ plan.smoothing / spare, noise**2 * plan.window_power)
-        sharpness = power / level
-        excess, mean_sharpness = np.array([explained / level - 1.3, sharpness]) @ plan.smoothing
-        signal = np.maximum(excess, 0) / mean_sharpness * sharpness
+        clarity = power / level
+        excess, mean_clarity = np.array([explained / level - 1.3, clarity]) @ plan.smoothing
+        signal = np.maximum(excess, 0) / mean_clarity * clarity
         gain = signal / (signal + 1)
-        return raw * gain, gain, sharpness
+        return raw * gain, gain, clarity
 
     def deconvolve(
         self, values: Array, noise: float, weights: Array, relief_mm: Array | None = None
     ) -> Deconvolved:
         """`relief_mm` is by how much stretching lessened the deflection under the blow."""
         plan = self._plan
-        force, gain, sharpness = self._force(values, noise, weights)
+        force, gain, clarity = self._force(values, noise, weights)
         both = self._signals(np.array([force, force * self._responses[-1]])) * plan.valid_growth
         if relief_mm is not None:
             both[1] -= relief_mm[: len(plan.window)] * (plan.valid_growth > 0)
@@ -173,9 +176,10 @@ class Struck:
             both if both[0, top] > 0 else -both
         )  # Heads may look at either face.
         force_N *= math.exp(self._log_correction)
-        noise_N = math.sqrt(2 * gain * gain @ (1 / sharpness)) * plan.growth[top] / plan.size
-        sizes, edge = np.abs(force), max(int(gain.sum()), 4)
-        unresolved = 4 * sizes[edge * 3 // 4 : edge].sum() / (sizes.sum() + 1e-300)
+        noise_N = math.sqrt(2 * gain * gain @ (1 / clarity)) * plan.growth[top] / plan.size
+        edge = max(int(gain.sum()), 4)
+        parts = (force * np.exp(2j * math.pi * top / plan.size * plan.bins)).real
+        sharpness = max(float(parts[edge // 2 :].sum() / (parts.sum() - parts[0] / 2)), 0)
         stretching = self._stretching_per_mm2 * float(deflection_mm.max()) ** 2
         ending = force_N[max(plan.valid - self._twin.period // 8, 0) : plan.valid]
         whole = plan.valid > self._twin.period and abs(ending.sum()) < 0.1 * force_N[top] * len(
@@ -185,7 +189,7 @@ class Struck:
             force_N,
             deflection_mm,
             noise_N,
-            float(unresolved),
+            sharpness,
             stretching,
             relief_mm is not None,
             whole,

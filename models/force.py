@@ -11,6 +11,9 @@ from .deconvolution import Deconvolved, ModalTwin
 
 FORCE_QUANTITIES = ("peak_force_N", "contact_time_ms", "impulse_N_s", "energy_J")
 CONTACT_SHARE_OF_PEAK = 0.05
+# Doubts are logarithms. What is not known within a factor of two is not given.
+WIDEST_DOUBT = math.log(2)
+SHARPEST = 0.5
 
 Estimate = tuple[float, float, float]
 """A value, and the low and high ends of its 95 % interval."""
@@ -35,6 +38,20 @@ class ForceLaw:
     """Per unit of stretching, for a blow too light to have its stretching taken out."""
     heavy_rise: float = 0.0
     """The same, for what is left after it was."""
+    sharp_rises: tuple[float, ...] = (0, 0, 0, 0)
+    """Per quantity, the logarithm of what a blow loses to the band, over its sharpness cubed."""
+    sharp_doubts: tuple[float, ...] = (0, 0, 0, 0)
+    """How unsure that is."""
+
+    def own_doubts(self, blow: Deconvolved) -> list[float]:
+        """The part of each quantity's interval that this blow's noise, sharpness and depth give."""
+        noise, depth = (
+            2 * blow.noise_N / (float(blow.force_N.max()) + 1e-300),
+            0.12 * blow.stretching,
+        )
+        return [
+            math.hypot(noise, depth, doubt * blow.sharpness**1.5) for doubt in self.sharp_doubts
+        ]
 
     def apply(self, blow: Deconvolved, sample_rate_hz: float) -> tuple[Array, list[float]]:
         """The force history, and the values of FORCE_QUANTITIES."""
@@ -42,9 +59,11 @@ class ForceLaw:
         force_N, values = summarise(
             blow.force_N * (self.scale + rise * blow.stretching), blow.noise_N, sample_rate_hz
         )
+        values.append(incident_energy_J(force_N, blow.deflection_mm, self.indentation_m))
+        lost = min(blow.sharpness, SHARPEST) ** 3
         return force_N, [
-            *values,
-            incident_energy_J(force_N, blow.deflection_mm, self.indentation_m),
+            value * math.exp(rise * lost)
+            for value, rise in zip(values, self.sharp_rises, strict=True)
         ]
 
 
@@ -53,7 +72,7 @@ class ForceModel:
     twin: ModalTwin
     law: ForceLaw
     doubts: tuple[float, ...]
-    """The model's part of each quantity's interval, as a share."""
+    """The model's part of each quantity's interval."""
     most_stretching: float
     """No calibration speaks for a blow that bends the plate further."""
 
@@ -63,12 +82,11 @@ class ForceModel:
         force_N, values = self.law.apply(blow, sample_rate_hz)
         estimates = {}
         for name, value, doubt, own in zip(
-            FORCE_QUANTITIES, values, self.doubts, own_doubts(blow), strict=True
+            FORCE_QUANTITIES, values, self.doubts, self.law.own_doubts(blow), strict=True
         ):
-            estimates[name] = _within(value, widen * math.hypot(doubt, own))
-        return (
-            Force("estimated", estimates, force_N, blow.deflection_mm) if min(values) > 0 else None
-        )
+            if value > 0 and (half := widen * math.hypot(doubt, own)) < WIDEST_DOUBT:
+                estimates[name] = _within(value, half)
+        return Force("estimated", estimates, force_N, blow.deflection_mm) if estimates else None
 
     def add_energy(self, measured: Force, blow: Deconvolved, uncertainty: float) -> None:
         """A load cell gives the force, but the energy needs the twin's deflection too."""
@@ -78,22 +96,12 @@ class ForceModel:
         measured.deflection_mm = blow.deflection_mm
         force_N = measured.force_N[: len(blow.deflection_mm)]
         energy_J = incident_energy_J(force_N, blow.deflection_mm, self.law.indentation_m)
-        half = math.hypot(self.doubts[-1], own_doubts(blow)[-1], uncertainty)
+        half = math.hypot(self.doubts[-1], self.law.own_doubts(blow)[-1], uncertainty)
         measured.estimates["energy_J"] = _within(energy_J, half)
 
 
 def _within(value: float, share: float) -> Estimate:
-    return value, value / (1 + share), value * (1 + share)
-
-
-def own_doubts(blow: Deconvolved) -> list[float]:
-    """The part of each quantity's interval that this blow's noise, sharpness and depth give."""
-    noise, stretching = (
-        2 * blow.noise_N / (float(blow.force_N.max()) + 1e-300),
-        0.12 * blow.stretching,
-    )
-    shares = ((1, 1), (3, 3), (1, 0.3), (1, 1))
-    return [math.hypot(a * noise, b * blow.unresolved, stretching) for a, b in shares]
+    return value, value * math.exp(-share), value * math.exp(share)
 
 
 def summarise(force_N: Array, noise_N: float, sample_rate_hz: float) -> tuple[Array, list[float]]:

@@ -8,7 +8,7 @@ import numpy as np
 from ..arrays import Array
 from ..contact import hertz_stiffness
 from ..deconvolution import Deconvolved, ModalTwin
-from ..force import FORCE_QUANTITIES, ForceLaw, ForceModel, measured_force, own_doubts
+from ..force import FORCE_QUANTITIES, SHARPEST, ForceLaw, ForceModel, measured_force
 from ..membrane import STRETCHING_MODES, USUAL_RESTRAINT, membrane_forms, restrained
 from ..stretching import deconvolve
 from ..timing import Timing
@@ -23,6 +23,7 @@ MOST_BLOWS = 300
 # Up to the first, the fixture hardly matters to the force. From the second, a drop tests it.
 LIGHT_STRETCHING, HEAVY_STRETCHING = 0.08, 0.1
 LEAST_DOUBTS = (0.02, 0.04, 0.015, 0.04)
+SHARP = 0.12
 
 
 def modal_twin(twin: Twin, timing: Timing) -> ModalTwin:
@@ -89,9 +90,29 @@ class KnownBlows:
                 truths.append(truth)
         return cls(measured.labels_mm[rows], blows, np.reshape(truths, (-1, 4)), rate_hz)
 
-    @property
-    def own_doubts(self) -> Array:
-        return np.array([own_doubts(blow) for blow in self.blows])
+    def own_doubts(self, law: ForceLaw) -> Array:
+        return np.array([law.own_doubts(blow) for blow in self.blows])
+
+    def with_sharp_blows(self, law: ForceLaw) -> ForceLaw:
+        """Learns, from simulated blows, what those too short for the sensors lose."""
+        law = replace(law, sharp_rises=(0, 0, 0, 0))
+        sharpness, errors = (
+            np.array([blow.sharpness for blow in self.blows]).clip(max=SHARPEST),
+            np.nan_to_num(self.log_errors(law)),
+        )
+        sharp = sharpness > min(SHARP, np.quantile(sharpness, 0.7))
+        errors, sharpness = (
+            (errors - np.median(errors[~sharp], axis=0))[sharp],
+            sharpness[sharp, None],
+        )
+        rises = -(errors * sharpness**3).sum(0) / ((sharpness**6).sum() + (2 * SHARP) ** 6)
+        left = np.sqrt(((errors + rises * sharpness**3) ** 2 - np.square(LEAST_DOUBTS)).clip(0))
+        doubts = 1.2 * np.quantile(left / (sharpness**1.5 + 0.01), 0.95, axis=0)
+        return replace(
+            law,
+            sharp_rises=tuple(rises.tolist()),
+            sharp_doubts=tuple(np.maximum(doubts, 0.4).tolist()),
+        )
 
     def log_errors(self, law: ForceLaw) -> Array:
         values = np.array([law.apply(blow, self.rate_hz)[1] for blow in self.blows])
@@ -100,18 +121,19 @@ class KnownBlows:
     def fit_law(self, drawn: ForceLaw) -> ForceLaw:
         from scipy.optimize import least_squares  # Slow to import, and `refine` does without.
 
-        scatter = np.hypot(self.own_doubts / 2, (0.01, np.inf, 0.02, 0.02))
+        scatter = np.hypot(self.own_doubts(drawn) / 2, (0.01, np.inf, 0.02, 0.02))
 
         def law(guess: Array) -> ForceLaw:
             indentation_m, scale = (
                 drawn.indentation_m * math.exp(guess[0]),
                 drawn.scale * math.exp(0.03 * guess[1]),
             )
-            return ForceLaw(
-                indentation_m,
-                scale,
-                drawn.light_rise + 0.5 * guess[2],
-                drawn.heavy_rise + 0.1 * guess[3],
+            return replace(
+                drawn,
+                indentation_m=indentation_m,
+                scale=scale,
+                light_rise=drawn.light_rise + 0.5 * guess[2],
+                heavy_rise=drawn.heavy_rise + 0.1 * guess[3],
             )
 
         def residuals(guess: Array) -> Array:
@@ -125,20 +147,21 @@ class KnownBlows:
 
     def doubts(self, law: ForceLaw) -> Array:
         """The model's part that, with each blow's own, covers the errors. NaN where none is known."""
-        needed = np.sqrt((np.expm1(np.abs(self.log_errors(law))) ** 2 - self.own_doubts**2).clip(0))
+        needed = np.sqrt((self.log_errors(law) ** 2 - self.own_doubts(law) ** 2).clip(0))
         doubts = np.full(4, np.nan)
         for index, column in enumerate(needed.T):
             if count := np.isfinite(column).sum():
                 doubts[index] = np.nanquantile(column, 0.96) * (1.15 + 4 / count)
         return np.maximum(doubts, LEAST_DOUBTS)
 
-    def with_local_scale(self, twin: ModalTwin, errors: Array) -> ModalTwin:
+    def with_local_scale(self, twin: ModalTwin, law: ForceLaw) -> ModalTwin:
         """Adds what the peak force still misses by from place to place, which a poor twin has."""
+        errors = self.log_errors(law)[:, 0]
         known = np.isfinite(errors)
         if known.sum() < 9:
             return twin
         sites_mm, site = sites_of(self.places_mm[known])
-        trust = 4 / (self.own_doubts[known, 0] ** 2 + 0.02**2)
+        trust = 4 / (self.own_doubts(law)[known, 0] ** 2 + 0.02**2)
         total, kept = sum_by(site, trust, len(sites_mm)), spread_out(sites_mm)
         misses = -sum_by(site, trust * errors[known].clip(-0.3, 0.3), len(total)) / total
         band, grid = (
@@ -157,6 +180,7 @@ def drawn_force_model(
 ) -> ForceModel:
     """Without known forces: the intervals come from plausible plates, and the twin's `error`."""
     law = ForceLaw(hertz_stiffness(twin.plate.plate) ** (-2 / 3), light_rise=0.5)
+    law = simulated.with_sharp_blows(law)
     doubts = np.hypot(simulated.doubts(law), 2 * error)
     doubts[-1] = math.hypot(doubts[-1], 0.1)  # The tip's hardness is a guess.
     return ForceModel(modal, law, tuple(doubts.tolist()), LIGHT_STRETCHING)
@@ -173,9 +197,7 @@ def calibrate_force(drawn: ForceModel, known: KnownBlows) -> tuple[ForceModel, d
     tested = stretching[-2] > HEAVY_STRETCHING
     most = max(float(stretching[-1]) * (2.5 if tested else 1.2), drawn.most_stretching)
     doubts = np.where(np.isnan(doubts), drawn.doubts, doubts)
-    model = ForceModel(
-        known.with_local_scale(drawn.twin, errors[:, 0]), law, tuple(doubts.tolist()), most
-    )
+    model = ForceModel(known.with_local_scale(drawn.twin, law), law, tuple(doubts.tolist()), most)
     columns = {
         name: column[np.isfinite(column)]
         for name, column in zip(FORCE_QUANTITIES, errors.T, strict=True)

@@ -28,7 +28,7 @@ from .twin_fit import TwinFit, TwinFitter
 from .twin_forward import twin_forward
 from .twin_report import describe_twin
 
-PLAUSIBLE_PLATES, PLAUSIBLE_FITS = 50, 8
+PLAUSIBLE_PLATES, PLAUSIBLE_FITS = 50, 20
 KNOWN_RESTRAINT_SPREAD = 0.03
 
 

@@ -1,5 +1,7 @@
 """Blows on many plausible plates, which stand in for a calibration that there is not."""
 
+import copy
+
 import numpy as np
 
 from ..arrays import Array
@@ -13,6 +15,7 @@ from ..twin import LOG_GAIN, SKEW_US
 from .examples import Example, windows_in
 
 BLOWS_PER_PLATE = 6
+LIGHTEST_KG = 0.025
 
 
 def plausible_blows(
@@ -22,9 +25,10 @@ def plausible_blows(
     assert rig.sensors_mm is not None
     drawing = Bench(rig, timing.sample_rate_hz, 0)
     drawing.random, examples = random, []
+    known = None if spread.any() else drawing.with_specimen(centre[:SPECIMEN_SIZE])
     for parameters in random.multivariate_normal(centre, spread, plates):
         try:
-            bench = drawing.with_specimen(parameters[:SPECIMEN_SIZE])
+            bench = copy.copy(known) or drawing.with_specimen(parameters[:SPECIMEN_SIZE])
         except np.linalg.LinAlgError:
             continue
         sensors = parameters[SPECIMEN_SIZE:].reshape(-1, 4)
@@ -33,10 +37,17 @@ def plausible_blows(
             np.exp(sensors[:, LOG_GAIN]),
         )
         bench.skews_s = sensors[:, SKEW_US] / 1e6
+        bench.hertz *= np.exp(random.normal(0, 0.4))
         bench.membrane = restrained(bench.membrane, random.uniform(0, 2))
         for _ in range(BLOWS_PER_PLATE):
             x_mm, y_mm = random.uniform(rig.area.low_mm, rig.area.high_mm)
-            mass_kg = bench.plate_kg * float(np.exp(random.uniform(np.log(0.15), np.log(5))))
+            mass_kg = float(
+                np.exp(
+                    random.uniform(
+                        *np.log([min(0.15 * bench.plate_kg, LIGHTEST_KG), 5 * bench.plate_kg])
+                    )
+                )
+            )
             blow = bench.blow_at(x_mm, y_mm, mass_kg, random.uniform(0.1, 0.45))
             samples, force_N = bench.record(blow, lead_periods=1.5)
             for window in windows_in(rig, timing, [Block(0, samples)])[:1]:
