@@ -13,8 +13,8 @@ import time
 from pathlib import Path
 
 import numpy as np
-from baselines import multilaterate
 from common import DATA, row, table
+from scipy.optimize import least_squares
 from structures import DEMO, analysed, demo_bench, taps
 
 from impactd.daemon.config import DEMO_RIG
@@ -31,6 +31,7 @@ from impactd.models.trigger import Trigger
 
 MODEL = DEMO_RIG.with_name("model.onnx")
 IMPACTD = str(Path(sys.executable).with_name("impactd"))
+WAVE_SPEED_MM_S = 5e5
 SCRATCH = tempfile.TemporaryDirectory()
 # An installed package has its bytecode compiled.
 ENVIRONMENT = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": SCRATCH.name}
@@ -68,7 +69,7 @@ def window():
 
     model = load_model(MODEL)
     analyser, rate_hz = Analyser(model.rig, model.contents.timing, model), model.sample_rate_hz
-    bench = demo_bench(1)
+    bench, sensors_mm = demo_bench(1), model.rig.sensors_mm
     windows = [example.window for example in taps(bench, [None] * 200)]
 
     def ours(until_force):
@@ -83,6 +84,9 @@ def window():
 
         return job
 
+    def misses_mm(guess, paths_mm):
+        return guess[2] + np.hypot(*(sensors_mm - guess[:2]).T) - paths_mm
+
     def peer():
         for each in windows:
             channels = (each.samples - each.samples[:100].mean(0)).T
@@ -90,7 +94,8 @@ def window():
                 aic(np.ascontiguousarray(channel[: np.abs(channel).argmax() + 1]))[1]
                 for channel in channels
             ]
-            multilaterate(np.array(rows) * 1e6 / rate_hz, model.rig.sensors_mm, 2.0, (0, 0), 20)
+            paths_mm = np.array(rows) / rate_hz * WAVE_SPEED_MM_S
+            least_squares(misses_mm, (0, 0, paths_mm.min()), args=(paths_mm,), max_nfev=20)
 
     located_s, whole_s, peer_s = best_s(ours(False), ours(True), peer) / len(windows)
     for name, ours_s in (

@@ -55,7 +55,10 @@ def finding_of(analyser: Analyser, analysis: Analysis, window: Window | None) ->
         "verdict": None,
     }
     if window and analysis.motion:
-        onset_row = analysis.motion.start + first_us / analyser.reader.us_per_row
+        timing = analyser.timing
+        onset_row = (
+            analysis.motion.start + (timing.step - 1) / 2 + first_us * timing.sample_rate_hz / 1e6
+        )
         finding["onset_sample"] = _rounded(window.first + onset_row, 2)
     if answer.position_mm and answer.region:
         x_mm, y_mm, major_mm, minor_mm, angle_deg = (

@@ -31,7 +31,7 @@ class Analyser:
         """Rows of a table need no timing. Training gives a recipe before there is a model."""
         self.rig, self.timing, self.model = rig, timing or NO_TIMING, model
         self.reader = FeatureReader(
-            rig, self.timing, model.contents.recipe if model else recipe or Recipe()
+            rig, self.timing, model.contents.used_recipe if model else recipe or Recipe()
         )
         self.locator = Locator(model) if model else None
 
@@ -115,6 +115,8 @@ class Analyser:
         locator = self.locator
         assert locator and locator.feedback
         solution = locator.solve(analysis.features)
+        if not np.isfinite(solution.unknowns).all():
+            raise np.linalg.LinAlgError
         deconvolved = deconvolve(force.twin, analysis, solution.unknowns[0])
         if heavy := deconvolved.stretching > RELIEVE_FROM:
             unknowns, _ = relieve(
@@ -171,7 +173,7 @@ class Analyser:
         if contents.timing and motion:
             onset_row = analysis.first_arrival_us / self.reader.us_per_row
             described += describe_motion(
-                motion, onset_row, min(contents.recipe.length, self.timing.window)
+                motion, onset_row, min(contents.recipe.length, self.timing.thinned.window)
             )
         if contents.force:
             known = analysis.force.estimates if analysis.force else {}
@@ -198,7 +200,11 @@ class Analyser:
         if forces := {name: found.pop(name) for name in FORCE_QUANTITIES if name in found}:
             analysis.force = Force("estimated", forces)
         if analysis.force and analysis.motion and networks.history_ms:
-            times_us = np.arange(analysis.motion.values.shape[1]) * self.reader.us_per_row
+            times_us = (
+                np.arange(analysis.motion.values.shape[1] * self.timing.step)
+                * 1e6
+                / self.timing.sample_rate_hz
+            )
             times_ms, knots_ms = (
                 (times_us - analysis.first_arrival_us) / 1e3,
                 networks.history_times_ms(len(history)),
@@ -232,6 +238,7 @@ class Analyser:
             channels
         ):
             return None
-        most = self.timing.period / 3 or self.model.contents.recipe.length / 10
+        most = self.timing.thinned.period / 3 or self.model.contents.recipe.length / 10
         lags, doubts, misfit = fit_lags(feedback, features, self.reader.laplace.s, channels, most)
-        return lags if misfit < self.model.contents.misfit.limit and doubts.max() < 0.3 else None
+        sure = misfit < self.model.contents.misfit.limit and doubts.max() < 0.3
+        return lags * self.timing.step if sure else None

@@ -1,8 +1,9 @@
 """The force that explains a motion on a linear plate, by Wiener deconvolution through the twin."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from .surface import Surface
 BAND_IN_FIRST_MODES = 36
 DECAY_IN_FIRST_MODES = 0.1
 TAPER_PERIODS = 0.5
+STIFFNESS_STEP = 0.004
 
 
 class Deconvolved(NamedTuple):
@@ -38,14 +40,19 @@ class _Plan(NamedTuple):
     valid: int
     valid_growth: Array
     window_power: float
-    inertia: Array
+    receptance: Callable[[int], Array]
+    """(modes, bins), for a stiffness in steps."""
     skew: Array
-    smoothing: Array
+    gathering: Array
+    spreading: Array
+    """With `gathering`, it averages over neighbouring bins, by way of a few knots."""
     bins: Array
 
 
 @dataclass(frozen=True)
 class ModalTwin:
+    step: int
+    """Of the timing. All else here counts the thinned samples."""
     period: int
     natural: Array
     """Radians per sample."""
@@ -73,8 +80,8 @@ class ModalTwin:
         return {}
 
     def _plan(self, length: int, padding: int) -> _Plan:
-        step = max(1, self.period // 8)  # Few lengths, so few plans.
-        count = length // step * step
+        step = max(1, self.period // 4)  # Few lengths, so few plans.
+        count = length - (length - 7 * self.period // 2) % step
         if plan := self._plans.get((count, padding)):
             return plan
         size = 32 * math.ceil(padding * count / 32)
@@ -86,8 +93,20 @@ class ModalTwin:
         window = taper**2 / growth
         # The force is over by then, and what the taper does to the ringing is no force.
         valid = rows < count - 1.4 * TAPER_PERIODS * self.period
-        smoothing = np.exp(-(((bins[:, None] - bins) / (1.5 * padding + 0.12 * bins)) ** 2) / 2)
+        # Knots lie further apart at higher frequencies, where a force's spectrum is smoother.
+        places = np.log1p(0.08 * bins / padding) / 0.12
+        nearness = np.exp(-((places[:, None] - np.arange(int(places[-1]) + 2)) ** 2))
+        gathering, spreading = (
+            nearness / nearness.sum(0),
+            (nearness / nearness.sum(1, keepdims=True)).T.copy(),
+        )
         inertia = s * s + 2 * (self.damping * self.natural)[:, None] * s
+
+        @lru_cache(maxsize=12)
+        def receptance(steps: int) -> Array:
+            squares = math.exp(steps * STIFFNESS_STEP) * self.natural[:, None] ** 2
+            return (1 / (inertia + squares)).astype(np.complex64)
+
         skew = np.exp(-np.outer(self.skews, s))
         plan = _Plan(
             size,
@@ -96,9 +115,10 @@ class ModalTwin:
             int(valid.sum()),
             valid * growth,
             float(window @ window),
-            inertia,
+            receptance,
             skew,
-            smoothing / smoothing.sum(0),
+            gathering,
+            spreading,
             bins,
         )
         return self._plans.setdefault((count, padding), plan)
@@ -125,18 +145,17 @@ class Struck:
         here = twin.shapes.at(unknowns[None, :2])[0, -1].astype(float)
         self._shape = shape = here[:modes]
         self._stretching_per_mm2, self._log_correction = here[-2:].tolist()
-        self._receptance = 1 / (plan.inertia + (stiffness * twin.natural**2)[:, None])
+        self._receptance = plan.receptance(round(unknowns[2] / STIFFNESS_STEP))
         self._sights = np.concatenate([twin.seen, twin.own_scale * shape[None]])
         # At each sensor, then under the blow.
-        self._responses = (self._sights * shape @ self._receptance.view(np.float64)).view(
-            np.complex128
-        )
-        self._responses += here[modes:-2, None] / stiffness
+        couplings = (self._sights * shape).astype(np.float32)
+        responses = (couplings @ self._receptance.view(np.float32)).view(np.complex64)
+        self._responses = responses + here[modes:-2, None] / stiffness
 
     def _spectra(self, values: Array) -> Array:
         plan = self._plan
         return np.fft.rfft(values[..., : len(plan.window)] * plan.window, plan.size)[
-            ..., : len(plan.smoothing)
+            ..., : len(plan.bins)
         ]
 
     def _signals(self, spectra: Array) -> Array:
@@ -155,9 +174,13 @@ class Struck:
         # What the twin cannot explain counts as noise, so a poor twin is trusted less.
         left = np.vecdot(spectra, spectra, axis=0).real - explained
         spare = max(np.count_nonzero(weights) - 1, 1)
-        level = np.maximum(left @ plan.smoothing / spare, noise**2 * plan.window_power)
+        level = np.maximum(
+            left @ plan.gathering @ plan.spreading / spare, noise**2 * plan.window_power
+        )
         clarity = power / level
-        excess, mean_clarity = np.array([explained / level - 1.3, clarity]) @ plan.smoothing
+        excess, mean_clarity = (
+            np.array([explained / level - 1.3, clarity]) @ plan.gathering @ plan.spreading
+        )
         signal = np.maximum(excess, 0) / mean_clarity * clarity
         gain = signal / (signal + 1)
         return raw * gain, gain, clarity
@@ -185,6 +208,11 @@ class Struck:
         whole = plan.valid > self._twin.period and abs(ending.sum()) < 0.1 * force_N[top] * len(
             ending
         )
+        if (step := self._twin.step) > 1:
+            rows = (np.arange(len(force_N) * step) - (step - 1) / 2) / step
+            force_N, deflection_mm = (
+                np.interp(rows, np.arange(len(each)), each) for each in (force_N, deflection_mm)
+            )
         return Deconvolved(
             force_N,
             deflection_mm,

@@ -128,7 +128,10 @@ class DriftWatch:
             np.array([[*answer.position_mm, answer.log_stiffness]]),
             features.weights[:, :, None],
         )
-        rows, s = signature.transfer.at(unknowns) * weights, s / contents.timing.sample_rate_hz
+        rows, s = (
+            signature.transfer.at(unknowns) * weights,
+            s / contents.timing.thinned.sample_rate_hz,
+        )
         transfer, sensors = rows[0, -1], len(weights[0])
         own = np.concatenate(
             [twin.sensor_slopes(unknowns[0], s) * weights, [transfer, -transfer * s * twin.period]]

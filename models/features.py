@@ -24,8 +24,9 @@ class Recipe:
     """The signature's complex frequencies."""
     lead: int | None = None
     length: int = 0
-    """How many samples the signature and the energy arrival look at."""
-    scalars: tuple[ScalarGroup, ...] = ()
+    """How many samples of a motion the signature and the energy arrival look at."""
+    scalars: tuple[ScalarGroup | None, ...] = ()
+    """None holds the place of a group that is of no use, and so is not worked out."""
     stretching_doubt: float = 0.0
 
 
@@ -60,19 +61,19 @@ class Features:
 def table_features(recipe: Recipe, arrivals_us: Array, peaks: Array | None) -> Features:
     sizes = np.full_like(arrivals_us, np.nan) if peaks is None else np.abs(peaks)
     groups = {"arrival": arrivals_us, "peak": np.log(np.where(sizes > 0, sizes, np.nan))}
-    scalars = np.stack([groups[name] for name in recipe.scalars], axis=1)
+    scalars = np.stack([groups[name or "arrival"] for name in recipe.scalars], axis=1)
     return Features(np.isfinite(arrivals_us).astype(float), scalars=scalars)
 
 
 class FeatureReader:
     def __init__(self, rig: Rig, timing: Timing, recipe: Recipe) -> None:
-        self.recipe, self.us_per_row = recipe, 1e6 / timing.sample_rate_hz
+        self.recipe, self.us_per_row = recipe, 1e6 / timing.thinned.sample_rate_hz
         self.motions = MotionReader(rig, timing, recipe.lead or timing.lead)
         self.laplace = None
         if recipe.s_rad_s is not None:
             thickness_mm = rig.plate.height_mm if rig.plate else 1
             self.laplace = Laplace(
-                recipe.s_rad_s / timing.sample_rate_hz, recipe.length, thickness_mm
+                recipe.s_rad_s * self.us_per_row / 1e6, recipe.length, thickness_mm
             )
 
     def read(self, motion: Motion, arrivals: list[float]) -> Features:
@@ -95,8 +96,10 @@ class FeatureReader:
             features.scalars = np.where(np.isnan(arrivals), np.nan, groups)[None]
         return features
 
-    def _scalar(self, name: ScalarGroup, motion: Motion, arrivals: list[float]) -> Array:
+    def _scalar(self, name: ScalarGroup | None, motion: Motion, arrivals: list[float]) -> Array:
         match name:
+            case None:
+                return np.zeros(len(arrivals))
             case "arrival":
                 return np.multiply(arrivals, self.us_per_row)
             case "aic":

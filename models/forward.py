@@ -165,9 +165,10 @@ class Forward:
             parts.append(signature_inputs(features.spectra[:, :sensors], features.covariances))
         if self.scalars:
             assert features.scalars is not None
-            spread = self._scalar_spread[:, None]
-            present = np.isfinite(features.scalars[:, :, :sensors])
-            values = np.nan_to_num(features.scalars[:, :, :sensors])
+            used = self.scalars.weights > 0
+            spread, scalars = self._scalar_spread[used, None], features.scalars[:, used, :sensors]
+            present = np.isfinite(scalars)
+            values = np.where(present, scalars, 0)
             values -= values.sum(2, keepdims=True) / np.maximum(present.sum(2, keepdims=True), 1)
             parts.append((present * values / spread).clip(-4, 4).reshape(len(features), -1))
         return np.concatenate(parts, axis=1, dtype=np.float32)

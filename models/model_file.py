@@ -3,7 +3,7 @@
 import hashlib
 import math
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal
@@ -82,6 +82,22 @@ class Contents:
     quantities: Quantities | None = None
     calibration: Calibration | None = None
     summary: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def used_recipe(self) -> Recipe:
+        """Without the features that the forward model gives no weight."""
+        if self.forward is None:
+            return self.recipe
+        weights = self.forward.scalars.weights if self.forward.scalars else []
+        scalars = tuple(
+            name if weight else None
+            for name, weight in zip(self.recipe.scalars, weights, strict=False)
+        )
+        return replace(
+            self.recipe,
+            s_rad_s=self.recipe.s_rad_s if self.forward.signature else None,
+            scalars=scalars,
+        )
 
 
 @cache

@@ -20,7 +20,7 @@ class Motion:
     start: int
     """The window's row at which `values` begin, a little before the blow."""
     values: Array
-    """(sensors, samples), with nothing missing."""
+    """(sensors, samples), with nothing missing, and thinned by the timing's step."""
     noise: Array
     quiet: int
     """How many samples gave the baseline."""
@@ -42,11 +42,11 @@ class Motion:
 
 class MotionReader:
     def __init__(self, rig: Rig, timing: Timing, lead: int) -> None:
-        self._period, self._lead = timing.period, lead
+        self._period, self._lead, self._step = timing.thinned.period, lead, timing.step
         self._ranges = [sensor.sheet.range_mm for sensor in rig.sensors]
         self._channels = np.arange(len(rig.sensors))[:, None]
         # A parabola through many samples where the motion is slow, since noise lifts a maximum.
-        self._reach = max(1, timing.period // 24)
+        self._reach = max(1, self._period // 24)
         self._around = np.arange(-self._reach, self._reach + 1)
         parabola = np.linalg.pinv(np.vander(self._around, 3, increasing=True)).T
         self._peak_fit = np.column_stack(
@@ -55,9 +55,9 @@ class MotionReader:
 
     def read(self, window: Window) -> Motion:
         start = max(window.trigger_at - self._lead, (window.trigger_at + window.calm_at) // 2)
-        first = max(min(window.calm_at, start - 16), 0)
-        raw = window.samples[first:, : len(self._ranges)].T.astype(np.float64, order="C")
-        count = start - first
+        count = min(max((start - window.calm_at) // self._step, 16), start // self._step)
+        rows = thin(window.samples[start - count * self._step :], self._step)
+        raw = rows[:, : len(self._ranges)].T.astype(np.float64, order="C")
         motion = Motion(start, raw[:, count:], window.noise, count, flags=list(window.flags))
         motion.unusable += window.unaligned
         if math.isnan(raw.sum()):
@@ -111,13 +111,16 @@ class MotionReader:
         motion.noise = np.sqrt(power / max(count - 1, 1))
         if (
             not self._period
+            or count < 8
             or memory.max() < min(4 / count**0.5, 0.7)
             and power.max() < 9 * power.min()
         ):
             return
         # Second differences hardly feel the plate's slow motion, and their median no spike.
-        jitter = np.median(np.abs(np.diff(quiet, 2)), axis=1) / (0.6745 * 6**0.5) + 1e-9
-        quiet = _despike(quiet, jitter)
+        bends = np.sort(np.abs(quiet[:, 2:] + quiet[:, :-2] - 2 * quiet[:, 1:-1]), axis=1)
+        jitter = bends[:, bends.shape[1] // 2] / (0.6745 * 6**0.5) + 1e-9
+        if (bends[:, -1] > 12 * jitter).any():
+            quiet = _despike(quiet, jitter)
         if tones := fit_tones(quiet, jitter, self._period):
             earlier, doubt = tones.carry_on(motion.values.shape[1])
             motion.values -= earlier
@@ -162,6 +165,21 @@ class MotionReader:
         noisy = motion.noise[channel] > 1e-6 * abs(top)
         if noisy and channel not in motion.clipped and abs(top) > 20 * motion.noise[channel]:
             self._mark_clipped(motion, channel, slice(flat[0], flat[-1] + 1), abs(top))
+
+
+def thin(rows: Array, step: int) -> Array:
+    """Means of `step` rows, of those that are valid."""
+    if step == 1:
+        return rows
+    cells, ones = (
+        rows[: len(rows) // step * step].reshape(-1, step, rows.shape[1]),
+        np.ones(step, np.float32),
+    )
+    means = ones @ cells / step
+    if math.isnan(means.sum()):
+        counts = ones @ np.isfinite(cells)
+        means = ones @ np.nan_to_num(cells) / np.where(counts > 0, counts, np.nan)
+    return means
 
 
 def _despike(values: Array, noise: Array) -> Array:

@@ -12,6 +12,7 @@ from .rig import Rig
 WINDOW_PERIODS = 3.5
 LEAD_PERIODS = 0.5
 PRE_TRIGGER_PERIODS = 6
+ENOUGH_PER_PERIOD = 128
 LEAST_WINDOW = 256
 LONGEST_WINDOW = 200_000
 SLOWEST_WAVE_M_S = 250
@@ -32,6 +33,17 @@ class Timing:
     @property
     def longest(self) -> int:
         return self.window * (4 if self.period else 32)
+
+    @property
+    def step(self) -> int:
+        """A plate that is sampled far faster than it moves is analysed in means of so many."""
+        return max(1, self.period // ENOUGH_PER_PERIOD)
+
+    @property
+    def thinned(self) -> "Timing":
+        """The same, counted in those means."""
+        lengths = (self.window, self.pre_trigger, self.lead, self.coincidence, self.period)
+        return Timing(self.sample_rate_hz / self.step, *(round(n / self.step) for n in lengths))
 
 
 def timing_for(rig: Rig, sample_rate_hz: float) -> Timing:

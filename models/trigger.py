@@ -18,7 +18,8 @@ from .timing import Timing
 from .window import Onset, Window
 
 ARMING = 48
-LONGEST_FRAME_S = 0.05
+# The longest frame is so many samples, but within these times.
+LONGEST_FRAME, FRAME_LIMITS_S = 32768, (0.02, 0.25)
 LONGEST_BLOCK = 16384
 # In half-widths. For white noise these are 6.6 and 4.3 standard deviations.
 STRONG, WEAK = 3.5, 2.3
@@ -35,7 +36,9 @@ class Trigger:
         self._sensors = sensors = len(rig.sensors)
         steps = np.array([sensor.sheet.resolution_um / 1e3 for sensor in rig.sensors])
         self._least_excursion = np.maximum(4 * steps, rig.trigger.level or 0)
-        self._longest_frame = max(round(LONGEST_FRAME_S * timing.sample_rate_hz), 256)
+        self._longest_frame = max(
+            int(np.clip(LONGEST_FRAME, *np.multiply(FRAME_LIMITS_S, timing.sample_rate_hz))), 256
+        )
         self._cell = max(1, timing.period // ringing.CELLS_PER_PERIOD)
         keep = timing.pre_trigger + timing.longest + timing.coincidence
         keep = max(keep, 2 * self._longest_frame + ringing.MOST_CELLS * self._cell) + 8
@@ -131,6 +134,12 @@ class Trigger:
                 self._frame_end, self._predictor = rest + 1 + 2 * self.timing.period, None
                 return None
         self._at = stop
+        if hit is not None and not self._ringing:
+            # Hum that has not shown a whole cycle yet outgrows an old band, but not a fresh one.
+            calm = hit - self._calm_from
+            if calm < self._longest_frame and hit - calm // 6 > self._frame_start + calm // 24:
+                self._at = self._frame_end = hit - calm // 6
+                return None
         if hit is not None:
             self._candidate = (hit, channel)
             self._at = max(hit - self.timing.coincidence, self._frame_start)
@@ -139,9 +148,8 @@ class Trigger:
     def _start_frame(self) -> None:
         at, timing = self._at, self.timing
         calm = at - self._calm_from
-        # Young frames are short: little is known yet of drift, hum and decay.
-        frame = min(max(calm // (2 if self._ringing else 4), 8), self._longest_frame)
-        seen = min(max(calm // 2, 2 * timing.window) if self._ringing else calm, calm, 8 * frame)
+        frame = min(max(calm // 2 if self._ringing else 3 * calm, 8), self._longest_frame)
+        seen = min(max(calm // 2, 2 * timing.window) if self._ringing else calm, calm)
         rows = self._rows(at - min(seen, 2 * self._longest_frame), at)
         middle, half = measure_band(rows)
         if self._ringing:

@@ -27,7 +27,11 @@ SHARP = 0.12
 
 
 def modal_twin(twin: Twin, timing: Timing) -> ModalTwin:
-    modes, rate_hz, grid = twin.modes, timing.sample_rate_hz, plate_grid(twin, SHAPE_INTERVALS)
+    modes, rate_hz, grid = (
+        twin.modes,
+        timing.thinned.sample_rate_hz,
+        plate_grid(twin, SHAPE_INTERVALS),
+    )
     gains = np.exp(twin.sensors[:, LOG_GAIN])[:, None]
     seen, shapes = modes.shapes(twin.sensors_mm) * gains, modes.shapes(grid.nodes_mm)
     bent = shapes * (modes.natural_rad_s >= modes.first_rad_s) * 1e3 / modes.natural_rad_s**2
@@ -39,7 +43,8 @@ def modal_twin(twin: Twin, timing: Timing) -> ModalTwin:
     stretching = stretched / (np.vecdot(bent, shapes) + own_rest / 2) ** 3
     table = np.column_stack([shapes[:, :MODES], rest, own_rest, stretching, 0 * own_rest])
     return ModalTwin(
-        timing.period,
+        timing.step,
+        timing.thinned.period,
         modes.natural_rad_s[:MODES] / rate_hz,
         modes.damping[:MODES],
         seen[:, :MODES] * 1e3 / rate_hz**2,

@@ -31,9 +31,9 @@ class Perturber:
     ) -> None:
         self.rig, self.recipe, self.method, self.distribution = rig, recipe, method, distribution
         self.time_us = np.array([sensor.time_uncertainty_us for sensor in rig.sensors])
-        self._laplace = None
+        self._laplace, self._step = None, timing.step if timing else 1
         if timing and recipe.s_rad_s is not None:
-            self._laplace = Laplace(recipe.s_rad_s / timing.sample_rate_hz, recipe.length)
+            self._laplace = Laplace(recipe.s_rad_s / timing.thinned.sample_rate_hz, recipe.length)
 
     def unit(self, shape: tuple[int, ...], random: np.random.Generator) -> Array:
         """Of mean 0 and standard deviation 1."""
@@ -63,7 +63,9 @@ class Perturber:
         )
         readings = np.zeros((trials, sensors, 0))
         if features.spectra is not None and self.recipe.s_rad_s is not None:
-            readings = self._sample_errors(analysis, trials, random) * reading[:, None]
+            readings = (
+                self._sample_errors(analysis, trials, random) * reading[:, None] / self._step**0.5
+            )
             features.spectra *= np.exp(-late_us[:, :, None] / 1e6 * self.recipe.s_rad_s)
             features.spectra += readings.view(np.complex128)
         if features.scalars is not None:

@@ -11,6 +11,7 @@ from ..errors import InputError
 from ..features import FeatureReader, Recipe
 from ..feedback import Feedback
 from ..force import ForceModel
+from ..motion import thin
 from ..rig import Rig
 from ..signature import Laplace
 from ..stretching import RELIEVE_FROM, deconvolve, relieve
@@ -69,7 +70,7 @@ class PlateTraining:
         )
 
     def fitter(self, measured: Measured) -> TwinFitter:
-        laplace = Laplace(self.s / self.timing.sample_rate_hz, self.recipe.length)
+        laplace = Laplace(self.s / self.timing.thinned.sample_rate_hz, self.recipe.length)
         forces = np.zeros((len(measured.examples), len(self.s)), complex)
         for row, example, analysis in zip(
             forces, measured.examples, measured.analyses, strict=True
@@ -81,7 +82,9 @@ class PlateTraining:
             ):
                 force_N, start = example.force_N.astype(float), analysis.motion.start
                 if np.ptp(force_N[start:]) > 20 * force_N[:start].std():
-                    row[:] = laplace.transform(force_N[start:] - force_N[:start].mean())
+                    row[:] = laplace.transform(
+                        thin(force_N[start:, None], self.timing.step)[:, 0] - force_N[:start].mean()
+                    )
         return TwinFitter(self.rig, self.s, measured.features, measured.labels_mm, forces)
 
     def from_drawing(self, random: np.random.Generator) -> tuple[Learned, Measured]:
