@@ -15,8 +15,8 @@ FLAG_MEANINGS = {
     "outside_area": "it lies outside the calibrated area",
     "ambiguous": "another position fits the signals about as well",
     "too_few_sensors": "too few sensors gave a usable signal",
-    "force_unresolved": "the signals do not determine the force",
-    "unaligned": "a sensor's timing is unknown since it reconnected",
+    "cut_short": "the samples end during the contact, so there is no force",
+    "recalibrate": "many recent blows have not fitted the model",
 }
 
 

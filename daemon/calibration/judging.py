@@ -13,7 +13,6 @@ FAULTS = {
     "nonlinear": "too hard: the plate bent beyond its linear range. Tap more softly",
     "overlap": "double tap: the plate was still moving. Let it come to rest",
     "gap": "samples were lost during it",
-    "unaligned": "a sensor's timing is unknown since it reconnected",
 }
 LEAST_PEAK_IN_NOISE = 20
 # Shares of the area's shorter side. An uncalibrated model may be off by a tenth of it.
@@ -27,6 +26,9 @@ def fault_of(tap: Impact, health: Health) -> str | None:
     for flag in tap["flags"]:
         if flag in FAULTS:
             return FAULTS[flag]
+    for link in health["links"]:
+        if link["state"] == "unaligned":
+            return f"the timing of {link['name']} is unknown since it reconnected. Tap again"
     if silent := [name for name, reading in tap["sensors"].items() if reading["peak"] is None]:
         return f"{', '.join(silent)} gave no signal"
     noises = [sensor["noise"] or 0 for sensor in health["signal"]["sensors"].values()]
