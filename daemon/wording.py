@@ -16,6 +16,7 @@ FLAG_MEANINGS = {
     "ambiguous": "another position fits the signals about as well",
     "too_few_sensors": "too few sensors gave a usable signal",
     "cut_short": "the samples end during the contact, so there is no force",
+    "force_unresolved": "the blow was too short for the sensors to tell its peak force",
     "recalibrate": "many recent blows have not fitted the model",
 }
 

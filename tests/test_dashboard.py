@@ -145,8 +145,7 @@ def test_a_rig_with_no_plate_positions_or_model_still_shows_and_reports(tmp_path
         expect(page.locator("#signals .scatterlayer .js-line")).to_have_count(4)
     done = impactd("report", rig, "--out", tmp_path / "report.html")
     assert done.returncode == 0, done.stderr
-    page.goto((tmp_path / "report.html").as_uri())
-    assert "no impact has a position" in page.inner_text("body")
+    assert "no impact has a position" in (tmp_path / "report.html").read_text()
 
 
 def test_a_report_stands_alone_and_holds_each_specimen(tmp_path, page):
