@@ -5,6 +5,8 @@ with Daemon(write_rig(folder, source={"driver": "raw", ...})) as daemon:
     daemon.health(lambda health: health["state"] == "degraded")
 """
 
+import argparse
+import io
 import json
 import re
 import signal
@@ -14,12 +16,13 @@ import sys
 import tempfile
 import time
 from collections import defaultdict, deque
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from pathlib import Path
 
 import numpy as np
 import zmq
 
+from impactd.daemon.commands import export
 from impactd.daemon.config import DEMO_RIG, load_rig_file
 from impactd.daemon.control import command
 from impactd.daemon.sockets import client_socket, reachable
@@ -48,9 +51,11 @@ def impactd(*arguments, timeout=120, **options):
 
 
 def exported(rig_path, *options):
-    done = impactd("export", rig_path, *options)
-    assert done.returncode == 0, done.stderr
-    return [json.loads(line) for line in done.stdout.splitlines()]
+    """What `impactd export` prints. It runs in this process, which is quicker."""
+    export.add_arguments(parser := argparse.ArgumentParser())
+    with redirect_stdout(io.StringIO()) as out:
+        export.run(parser.parse_args(map(str, [rig_path, *options])))
+    return [json.loads(line) for line in out.getvalue().split("\n")[:-1]]
 
 
 def write_rig(folder, source=None, name="demo", **service):

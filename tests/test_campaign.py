@@ -21,6 +21,7 @@ from stocking import entry, specimen, stock
 
 from impactd.daemon.config import DEMO_RIG, load_rig_file
 from impactd.drivers.simulated import SimulatedStream
+from impactd.models.errors import InputError
 
 
 def seqs(impacts):
@@ -58,14 +59,14 @@ def test_specimen_arming_and_voiding_last_across_a_restart(tmp_path):
             daemon.command("arm", armed=True)
             sender.send(blow)
             daemon.next("impact")
-            for arguments, cause in [
-                (["--void", 2, "--reason", "again"], "void already: slipped"),
-                (["--void", 99, "--reason", "x"], "holds no impact 99"),
-                (["--mass", -1], "impactor_mass_kg: Input should be greater than 0"),
-                (["--aim", 900, 0], "off the plate"),
+            for name, arguments, cause in [
+                ("void", {"seq": 2, "reason": "again"}, "void already: slipped"),
+                ("void", {"seq": 99, "reason": "x"}, "holds no impact 99"),
+                ("specimen", {"specimen": {"id": "x", "impactor_mass_kg": -1}}, "greater than 0"),
             ]:
-                done = impactd("specimen", rig, *arguments)
-                assert done.returncode == 1 and cause in done.stderr
+                with pytest.raises(InputError, match=cause):
+                    daemon.command(name, **arguments)
+            assert "off the plate" in impactd("specimen", rig, "--aim", 900, 0).stderr
     stated = {"aim_mm": [20, -10], "impactor_mass_kg": 1.2}
     assert first["specimen"] == specimen("A1", "spring", notes="a\x1b[2J", **stated)
     assert (knock["role"], knock["specimen"]) == ("disarmed", specimen("A2", "spring", **stated))

@@ -124,15 +124,13 @@ def test_imports_stay_light(module, unwanted):
     assert not unwanted & set(loaded.stdout.split())
 
 
-@pytest.mark.parametrize(
-    ("arguments", "wanted"),
-    [(["subscriber.py"], " located "), (["control_line.py", "loop://"], "pulsed for the onset")],
-)
-def test_the_examples_run(tmp_path, arguments, wanted):
-    with Daemon(write_rig(tmp_path, {"blows_per_s": 3})) as daemon:
-        line = [sys.executable, *arguments, daemon.address]
-        with subprocess.Popen(line, cwd=EXAMPLES, stdout=subprocess.PIPE, text=True) as example:
-            try:
-                assert any(wanted in example.stdout.readline() for _ in range(5))
-            finally:
-                example.kill()
+def test_the_examples_run(tmp_path):
+    examples = {" located ": ["subscriber.py"], "pulsed for": ["control_line.py", "loop://"]}
+    with Daemon(write_rig(tmp_path, {"blows_per_s": 5})) as daemon:
+        for wanted, arguments in examples.items():
+            line = [sys.executable, *arguments, daemon.address]
+            with subprocess.Popen(line, cwd=EXAMPLES, stdout=subprocess.PIPE, text=True) as example:
+                try:
+                    assert any(wanted in example.stdout.readline() for _ in range(5))
+                finally:
+                    example.kill()

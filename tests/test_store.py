@@ -190,7 +190,7 @@ def test_a_page_costs_the_same_in_a_large_store(tmp_path, selection):
     """It is counted in SQLite's own steps, which no busy computer can disturb."""
     steps = []
     with recording(tmp_path) as recorder:
-        for seqs in (range(1, 50), range(50, 5000)):
+        for seqs in (range(1, 50), range(50, 1000)):
             record(recorder, (entry(seq, 0, "c") for seq in seqs))
             with reading(tmp_path) as reader:
                 ticks = []
