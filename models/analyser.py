@@ -115,8 +115,6 @@ class Analyser:
         locator = self.locator
         assert locator and locator.feedback
         solution = locator.solve(analysis.features)
-        if not np.isfinite(solution.unknowns).all():
-            raise np.linalg.LinAlgError
         deconvolved = deconvolve(force.twin, analysis, solution.unknowns[0])
         if heavy := deconvolved.stretching > RELIEVE_FROM:
             unknowns, _ = relieve(
@@ -185,9 +183,7 @@ class Analyser:
     def _run_small_networks(self, analysis: Analysis) -> None:
         assert self.model and self.model.contents.quantities
         networks, descriptors = self.model.contents.quantities, self.descriptors(analysis)
-        if ("clipped" in analysis.flags and not self.model.contents.force) or not networks.covers(
-            descriptors
-        ):
+        if not networks.covers(descriptors):
             return
         ports, inputs = (
             ["quantities", "classes", "force_history"],

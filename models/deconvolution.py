@@ -92,7 +92,7 @@ class ModalTwin:
         taper = np.sin(math.pi / 2 * np.minimum((count - rows) / (TAPER_PERIODS * self.period), 1))
         window = taper**2 / growth
         # The force is over by then, and what the taper does to the ringing is no force.
-        valid = rows < count - 1.4 * TAPER_PERIODS * self.period
+        valid = rows < count - 1.7 * TAPER_PERIODS * self.period
         # Knots lie further apart at higher frequencies, where a force's spectrum is smoother.
         places = np.log1p(0.08 * bins / padding) / 0.12
         nearness = np.exp(-((places[:, None] - np.arange(int(places[-1]) + 2)) ** 2))
@@ -133,6 +133,8 @@ class ModalTwin:
 
     def struck_at(self, unknowns: Array, length: int, padding: int = 1) -> "Struck":
         """`unknowns` is x, y and the logarithm of the stiffness."""
+        if not math.isfinite(unknowns.sum()):
+            raise np.linalg.LinAlgError("the feedback diverged")
         return Struck(self, self._plan(length, padding), unknowns)
 
 
@@ -205,7 +207,7 @@ class Struck:
         sharpness = max(float(parts[edge // 2 :].sum() / (parts.sum() - parts[0] / 2)), 0)
         stretching = self._stretching_per_mm2 * float(deflection_mm.max()) ** 2
         ending = force_N[max(plan.valid - self._twin.period // 8, 0) : plan.valid]
-        whole = plan.valid > self._twin.period and abs(ending.sum()) < 0.1 * force_N[top] * len(
+        whole = plan.valid > self._twin.period and abs(ending.sum()) < 0.2 * force_N[top] * len(
             ending
         )
         if (step := self._twin.step) > 1:

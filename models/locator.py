@@ -14,7 +14,7 @@ from .model_file import Model
 LEAST_SENSORS = 3
 WIDER_WITHOUT_A_SENSOR = 1.5
 # A second place is as good as the first unless it costs this much more chi-square.
-AMBIGUOUS_WITHIN = 25
+AMBIGUOUS_WITHIN = 8
 
 
 @dataclass(slots=True)
@@ -32,7 +32,9 @@ class Answer:
 class Locator:
     def __init__(self, model: Model) -> None:
         self.model, self._contents = model, model.contents
-        self.feedback = Feedback(model.contents.forward) if model.contents.forward else None
+        forward = model.contents.forward
+        self._short_waves = bool(forward and forward.signature and not model.contents.force)
+        self.feedback = Feedback(forward) if forward else None
 
     def solve(self, features: Features) -> Solution:
         """The network's answer, polished."""
@@ -53,7 +55,8 @@ class Locator:
             return Answer(failed=["too_few_sensors"], left_out=left_out)
         solution, rivals = solution or self.solve(features), None
         few = features.weights.shape[1] - len(left_out) == LEAST_SENSORS
-        if left_out or few or solution.misfits[0] > scale.high:
+        # Short waves fit nearly as well a wavelength away, so only a twin's start is trusted.
+        if left_out or few or self._short_waves or solution.misfits[0] > scale.high:
             found, rivals = self.feedback.search(features)
             solution = found if found.costs[0] < solution.costs[0] else solution
         if solution.misfits[0] > scale.limit and (rescue := self._without_one_sensor(features)):

@@ -9,11 +9,12 @@ from .tones import fit_tones
 
 RINGDOWN_PERIODS = 12
 LEAST_PERIODS = 3
+LARGEST_MM = 1e6
 
 
 def first_frequency_hz(samples: Array, noise: Array, period: int, rate_hz: float) -> float | None:
     """`samples` is (rows, sensors) after the contact. None where no clear mode rings."""
-    valid = np.isfinite(samples).all(0) & (noise > 0)
+    valid = (np.abs(samples) < LARGEST_MM).all(0) & (noise > 0)
     if len(samples) < LEAST_PERIODS * period or not valid.any():
         return None
     # Means over a third of a period keep the first mode and little of the others.

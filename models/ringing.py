@@ -29,13 +29,15 @@ def _lagged(cells: Array) -> Array:
 class Predictor:
     """One linear filter for all channels, since they share the plate's modes."""
 
-    def __init__(self, cells: Array, least_surprise: Array) -> None:
+    def __init__(self, cells: Array, least_surprise: Array, lasting: bool) -> None:
+        """A `lasting` one is used for long, so it must follow a drift exactly."""
         self._centre = cells.mean(0, dtype=np.float64)
         motion = np.where(np.isfinite(self._centre), cells - self._centre, 0)
         past, future = _lagged(motion), motion[LOOK_BACK:].ravel()
         normal = past.T @ past
         normal.flat[:: ORDER + 1] += 1e-4 * normal[0, 0] + 1e-30
-        self._filter = np.linalg.solve(normal, future @ past)
+        pull = 1e6 * normal[0, 0] * lasting  # Toward weights that add up to one.
+        self._filter = np.linalg.solve(normal + pull, future @ past + pull)
         misses = (future - past @ self._filter).reshape(-1, cells.shape[1])
         miss = np.sqrt((misses**2).sum(0) / (len(misses) - ORDER / cells.shape[1] - 1))
         # A short fit flatters itself, and beats move the motion from channel to channel.

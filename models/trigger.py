@@ -26,6 +26,7 @@ STRONG, WEAK = 3.5, 2.3
 # A few modes that ring down overshoot their recent band far less than noise does.
 RINGING_STRONG, RINGING_WEAK = 2.0, 1.5
 REST_CELLS = 12
+FLICKER_LEVELS = 3
 
 
 class Trigger:
@@ -137,7 +138,7 @@ class Trigger:
         if hit is not None and not self._ringing:
             # Hum that has not shown a whole cycle yet outgrows an old band, but not a fresh one.
             calm = hit - self._calm_from
-            if calm < self._longest_frame and hit - calm // 6 > self._frame_start + calm // 24:
+            if calm < 3 * self._longest_frame and hit - calm // 6 > self._frame_start + calm // 24:
                 self._at = self._frame_end = hit - calm // 6
                 return None
         if hit is not None:
@@ -165,7 +166,7 @@ class Trigger:
         if timing.period and enough and (self._ringing or _tonal(rows, half)):
             cells = ringing.cells_of(self._rows(at - 3 - (count - 1) * self._cell, at), self._cell)
             least_surprise = np.fmax(self._least_excursion, 0.3 * self._rest_half)
-            self._predictor = ringing.Predictor(cells, least_surprise)
+            self._predictor = ringing.Predictor(cells, least_surprise, not self._ringing)
 
     def _set_band(self, middle: Array, half: Array) -> None:
         strong, weak = STRONG * half, WEAK * half
@@ -249,6 +250,15 @@ class Trigger:
             return
         first = max(fired_at - timing.pre_trigger, self._first)
         samples = self._history.rows(first, min(self._at, self._history.end)).copy()
+        if (
+            not self._rest_half.all()
+            and len(levels := np.unique(samples[:, : self._sensors] - self._middle))
+            <= FLICKER_LEVELS
+        ):
+            # A converter that is quieter than its last bit has no band. Now its step is known.
+            self._least_excursion = np.fmax(self._least_excursion, 2 * np.abs(levels).max())
+            self._fired_at, self._frame_end, self.rejected = None, self._at, self.rejected + 1
+            return
         if self._ringing:
             before = fired_at - min(timing.lead, (fired_at - self._calm_before) // 2)
             _, half = measure_band(self._rows(max(before - max(timing.lead, 16), first), before))

@@ -158,7 +158,7 @@ class PiezoPlate:
         count = round(2e-3 * self.rate_hz)
         # A complex frequency keeps the ringing from wrapping round.
         s = 2500 + 2j * np.pi * np.fft.rfftfreq(count, 1 / self.rate_hz)[:300]
-        wavenumber_mm = np.sqrt(-1j * s / 3.1) / 1e3 * (1 - 0.02j)
+        wavenumber_mm = np.sqrt(-1j * s / 3.1) / 1e3
         spectra = 0
         for mirror in ((0, 0), (1, 0), (-1, 0), (0, 1), (0, -1)):
             source_mm = np.where(mirror, 2 * self.half_mm * mirror - place_mm, place_mm)
@@ -169,7 +169,7 @@ class PiezoPlate:
         lead_s = 0.4e-3 + self.random.uniform(0, 20e-6)
         pulse = np.exp(-s * lead_s) / (1 + s * self.random.uniform(3e-6, 6e-6)) ** 4
         fading = np.cos(np.linspace(0, np.pi / 2, len(s))) ** 2
-        signals = np.fft.irfft(1j * spectra * pulse * fading, count) * np.exp(
+        signals = np.fft.irfft(spectra * pulse * fading, count) * np.exp(
             2500 * np.arange(count) / self.rate_hz
         )
         signals = (signals.T * self.gains * size * count / 20)[: count * 3 // 4]

@@ -33,6 +33,8 @@ class Learned:
     twin: TwinFit | None = None
     choice: Choice | None = None
     refined: bool = False
+    from_label: Solution | None = None
+    """The same as `left_out`, but polished from the label."""
 
     @property
     def errors_mm(self) -> Array:
@@ -49,7 +51,10 @@ class Learned:
             & (errors_mm > 0.01 * self.forward.search.span_mm)
         )
         fitting = misfits < 3 * np.median(misfits)
-        faulty = (misfits > 12 * max(np.median(misfits), 1)) & (errors_mm > 6 * usual_mm)
+        if self.from_label:  # A label that fits too is no wrong label: the blow has two answers.
+            near = np.hypot(*(self.from_label.positions_mm - self.labels_mm).T) < 3 * usual_mm
+            far &= ~(near & (self.from_label.misfits < 3 * np.median(misfits)))
+        faulty = (misfits > 12 * max(np.median(misfits), 1)) & far
         found = dict.fromkeys(
             np.flatnonzero(faulty).tolist() if self.forward.signature else [], "fits no position"
         )
@@ -82,7 +87,8 @@ class Learned:
             self.labels_mm, self.left_out.positions_mm - self.labels_mm, self.left_out.covariances
         )
         scatter_mm = float(np.hypot(*self.twin.scatter_mm)) if self.twin else 0.0
-        growth = 0.5 if rig.has_twin and self.forward.signature else 1.0
+        on_plate = self.features.scalars is None
+        growth = 0.5 if on_plate else 1.0
         bounds, budget = fit_bounds(
             rig.area, noise, left_out, sites_of(self.labels_mm)[0], scatter_mm, growth
         )
@@ -91,7 +97,7 @@ class Learned:
             **error_figures(self.errors_mm),
             "coverage": coverage_of(bounds, left_out),
         }
-        scale = misfit_scale(self.left_out.misfits, self.forward.signature is not None)
+        scale = misfit_scale(self.left_out.misfits, self.forward.signature is not None, on_plate)
         return bounds, scale, {"validation": figures, "budget": budget}
 
 
@@ -126,6 +132,7 @@ def learn_twin(fitter: TwinFitter, fit: TwinFit, recipe: Recipe) -> Learned:
                 labels_mm,
                 validation.solve(choice),
                 twin=fit,
+                from_label=validation.solve(choice, from_label=True),
             )
         )
     errors_mm = [

@@ -70,7 +70,7 @@ def train_published(
         **figures,
         "coverage": coverage_of(bounds, left_out),
     }
-    scale = misfit_scale(misfits, whitened=False)
+    scale = misfit_scale(misfits, many_terms=False, whitened=False)
     return Contents(
         method, rig, timing, recipe, bounds, scale, len(rig.sensors), summary=summary
     ), found_mm

@@ -11,12 +11,27 @@ MOST_EVENTS = 120
 LEAST_ERROR = 5e-4
 
 
-def error_shape(s: Array, gain: float, shape: float, slope: float = 0.5, width: float = 2) -> Array:
+def error_shape(
+    s: Array, gain: float, shape: float | Array, slope: float = 0.5, width: float = 2
+) -> Array:
     """An error of gain, the same at all s, and one of shape, which is alike at neighbouring s."""
     damping = s.real.min()
     rise = shape * (np.abs(s) / np.abs(s).min() / 4 + 0.75) ** slope
     alike = 1 / (1 + 1j * (s.imag - s.imag[:, None]) / (width * damping))
     return gain**2 + np.outer(rise, rise) * (0.97 * alike + 0.03 * np.eye(len(s)))
+
+
+def band_errors(s: Array, features: Features, transfer: Array) -> Array:
+    """For short waves, which a model gets right in some bands and not at all in others."""
+    assert features.spectra is not None
+    weights = features.weights[:, :, None]
+    spectra, transfer = features.spectra * weights, transfer * weights
+    explained = np.abs(np.vecdot(transfer, spectra, axis=1)) ** 2
+    explained /= (np.abs(transfer) ** 2).sum(1) * (np.abs(spectra) ** 2).sum(1) + 1e-300
+    # Chance alone explains one channel's worth, and then the band is of no use.
+    chance = 1 / spectra.shape[1]
+    share = ((np.median(explained, axis=0) - chance) / (1 - chance)).clip(0.02, 1 - LEAST_ERROR**2)
+    return error_shape(s, 0, np.sqrt(1 - share) / share**2, 0, 1)
 
 
 def learn_error(s: Array, features: Features, transfer: Array) -> tuple[Array, float]:

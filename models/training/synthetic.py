@@ -6,6 +6,8 @@ from ..arrays import Array
 from ..features import Features
 from ..forward import TAIL_DEGREES, Forward
 
+ROUGHEST = 0.25  # A worse error is not noise about the signature, and teaches nothing.
+
 
 def complex_noise(covariances: Array, channels: int, random: np.random.Generator) -> Array:
     """(events, channels, s), given E[conj(X_k) X_l]."""
@@ -33,9 +35,10 @@ def draw_features(
         tilt = np.linspace(1, 6, sizes.shape[1]) ** random.uniform(-0.7, 1.3, (count, 1))
         sizes *= tilt * np.exp(random.uniform(-1.5, 0.7, (count, 1)))
         if rough:
-            transfer += complex_noise(signature.error[None], count * channels, random).reshape(
-                transfer.shape
-            )
+            limit = np.minimum(1, ROUGHEST / np.sqrt(signature.error.diagonal().real))
+            transfer += limit * complex_noise(
+                signature.error[None], count * channels, random
+            ).reshape(transfer.shape)
         drawn.spectra = transfer * sizes[:, None] + complex_noise(
             like.covariances, channels, random
         )

@@ -10,7 +10,7 @@ from ..features import Features, Recipe
 from ..feedback import Feedback, Solution
 from ..forward import Forward, PickNoise, ScalarMap
 from .robust import centred, robust_scale
-from .signature_error import learn_error
+from .signature_error import band_errors, learn_error
 
 MOST_TUNING_EVENTS = 500
 # A rival must be this much better, so that chance does not pick it.
@@ -60,12 +60,15 @@ class Validation:
         order = np.concatenate([np.flatnonzero(mask) for mask, _ in self.folds])
         return np.concatenate(parts)[np.argsort(order)]
 
-    def solve(self, choice: Choice, stride: int = 1) -> Solution:
+    def solve(self, choice: Choice, stride: int = 1, from_label: bool = False) -> Solution:
         parts, order = [], []
         for mask, forward in self.folds:
             order.append(rows := np.flatnonzero(mask)[::stride])
             feedback, features = Feedback(choice.applied_to(forward)), self.features.take(rows)
-            parts.append(feedback.average(features, feedback.search(features)[0]))
+            if from_label:
+                parts.append(feedback.polish(features, self.places_mm[rows]))
+            else:
+                parts.append(feedback.average(features, feedback.search(features)[0]))
         joined = (
             np.concatenate([getattr(part, f.name) for part in parts]) for f in fields(Solution)
         )
@@ -81,7 +84,12 @@ class Validation:
     def first_choice(self) -> Choice:
         s, error = self.recipe.s_rad_s, None
         if s is not None:
-            error = learn_error(s, self.features, self._predicted(0))[0]
+            twin, transfer = self.features.scalars is None, self._predicted(0)
+            error = (
+                learn_error(s, self.features, transfer)[0]
+                if twin
+                else band_errors(s, self.features, transfer)
+            )
         if self.features.scalars is None:
             return Choice(error, 1.0)
         groups = len(self.recipe.scalars)

@@ -37,6 +37,7 @@ class WaveFitter:
         self.rig, self.recipe = rig, recipe
         self.travel: dict[int, TravelTime] = {}
         self.best_travel: TravelTime | None = None
+        self._wavenumbers: dict[int, complex] = {}
         self._shapes: dict[tuple[str, int], Radial] = {}
 
     def _shape(
@@ -106,7 +107,9 @@ class WaveFitter:
                 sum_by(site, scaled[:, :, None] * scaled[:, None].conj(), len(members))
             )
             seen, noise = directions[:, :, -1], 1 / (powers[:, -1] + 1) + 1e-7
-            prior = _spreading(travel, s[k], sites_mm, seen)
+            prior, self._wavenumbers[k] = _spreading(
+                travel, s[k], sites_mm, seen, self._wavenumbers.get(k)
+            )
             at_sites = guess = prior(sites_mm)
             # A direction has no phase of its own. Each is turned to what the others predict.
             for round_ in range(2):
@@ -158,8 +161,8 @@ def _decay(travel: TravelTime, sites_mm: Array, log_peaks: Array) -> Callable[[A
 
 
 def _spreading(
-    travel: TravelTime, s: complex, sites_mm: Array, seen: Array
-) -> Callable[[Array], Array]:
+    travel: TravelTime, s: complex, sites_mm: Array, seen: Array, known: complex | None
+) -> tuple[Callable[[Array], Array], complex]:
     """A spreading wave whose wavenumber is fitted for this s alone, so that it may disperse."""
     distances_mm = travel.distances_mm(sites_mm)
     near_mm = 0.05 * distances_mm.mean()
@@ -177,8 +180,13 @@ def _spreading(
     unit = abs(travel.slowness_us_mm) / 1e6
     tried = (
         unit
-        * (s.real * np.linspace(0, 3, 7)[:, None] + 1j * abs(s) * np.linspace(0, 4, 49)).ravel()
+        * (
+            s.real * np.array([0, 0.5, 1, 2, 4])[:, None]
+            + 1j * abs(s) * np.r_[0, np.geomspace(0.2, 12, 200)]
+        ).ravel()
     )
+    if known is not None:
+        tried = known.real + 1j * known.imag * np.linspace(0.96, 1.04, 5)
     gains, some = np.ones(seen.shape[1], complex), slice(None, None, len(seen) // 60 + 1)
     for _ in range(2):
         waves = wave(distances_mm[some], tried[:, None, None], gains)
@@ -187,4 +195,4 @@ def _spreading(
         fitted = wave(distances_mm, best, gains)
         turned = seen * np.vecdot(seen, fitted)[:, None]
         gains = np.vecdot(plain, turned, axis=0) / (np.abs(plain) ** 2).sum(0) + 1e-6
-    return lambda points_mm: wave(travel.distances_mm(points_mm), best, gains)
+    return lambda points_mm: wave(travel.distances_mm(points_mm), best, gains), known or best

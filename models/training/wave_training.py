@@ -38,4 +38,5 @@ def learn_waves(
         validation.solve(choice),
         notes,
         choice=choice,
+        from_label=validation.solve(choice, from_label=True),
     )

@@ -1,0 +1,15 @@
+import os
+
+# Before NumPy loads. BLAS threads that spin on small matrices slow everything on a busy machine.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
+import pytest
+from running import DEMO_MODEL
+
+from impactd.models.model_file import load_model
+
+
+@pytest.fixture(scope="session")
+def demo_model():
+    return load_model(DEMO_MODEL)
