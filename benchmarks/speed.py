@@ -146,7 +146,7 @@ def locate():
     )
     with open(folder / "long.csv", "w") as file:
         file.writelines(["s1_mm,s2_mm,s3_mm,s4_mm\n", *[lines] * (10**9 // len(lines))])
-    script = "import sys, numpy; [numpy.loadtxt(name, delimiter=',', skiprows=1).size for name in sys.argv[1:]]"
+    script = "import sys, numpy\nfor f in sys.argv[1:]: numpy.loadtxt(f, delimiter=',', skiprows=1)"
     for name, names, repeats in (
         ("1,000 CSV records", files, 3),
         ("a CSV recording of 1 GB", [folder / "long.csv"], 1),

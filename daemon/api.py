@@ -66,7 +66,7 @@ def locate(model: Model, samples: ArrayLike, sample_rate_hz: float | None = None
     rows, channels = np.array(samples, np.float32, order="C"), model.rig.channel_names
     if rows.ndim != 2 or rows.shape[1] != len(channels):
         raise InputError(
-            f"the array has the shape {rows.shape}; it needs a column for each of {', '.join(channels)}"
+            f"the array is {rows.shape}; it needs a column for each of {', '.join(channels)}"
         )
     rate_hz = sample_rate_hz or model.sample_rate_hz
     if not rate_hz:

@@ -54,8 +54,9 @@ def read_blows(
                 and not timing
             ):
                 raise InputError(
-                    f"mixed sample rates: {file} has {record.file_rate_hz:g} Hz and {first.path} has "
-                    f"{first.file_rate_hz:g} Hz; a calibration comes from one set-up at one rate"
+                    f"mixed sample rates: {file} has {record.file_rate_hz:g} Hz and "
+                    f"{first.path} has {first.file_rate_hz:g} Hz; "
+                    "a calibration comes from one set-up at one rate"
                 )
             blows.timing = blows.timing or timing_for(rig, record.sample_rate_hz)
             recorded = rig.model_copy(update={"load_cell": LoadCell()}) if record.has_force else rig

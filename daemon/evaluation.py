@@ -122,7 +122,7 @@ def _quantity_figures(
 def _verdict_figures(
     verdict: Verdict, pairs: list[tuple[Example, Analysis]], truths: list[dict[str, float]]
 ) -> dict[str, Any] | None:
-    """The confusion matrix has a row per true class; a column per likeliest class, then `unknown`."""
+    """Confusion has a row per true class, and a column per likeliest class and for none."""
     count, names = len(verdict.classes), [name.lower() for name in verdict.classes]
     confusion, losses = np.zeros((count, count + 1), int), []
     for (example, analysis), truth in zip(pairs, truths, strict=True):

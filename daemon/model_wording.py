@@ -28,15 +28,18 @@ def summary_lines(summary: dict[str, Any]) -> Iterator[str]:
         if not figures:
             yield printable(f"{name} cannot be told from the signals, and will be null.")
         elif "wrong_percent" in figures:
-            yield f"The class is wrong for {figures['wrong_percent']:.1f} % of blows at positions left out."
+            yield f"class: {figures['wrong_percent']:.1f} % wrong at positions left out."
         else:
             yield printable(
-                f"{name}: mean error {figures['mean_error']:.3g} ({figures['mean_error_percent']:.1f} %) at positions left out."
+                f"{name}: mean error {figures['mean_error']:.3g} "
+                f"({figures['mean_error_percent']:.1f} %) at positions left out."
             )
     if refined := summary.get("refined"):
         yield (
-            "Mean error on the {blows} new blows: {before_mm:.2f} mm before, {after_mm:.2f} mm after, "
-            "with their {positions} positions left out in turn.".format(**refined)
+            "Mean error on the {blows} new blows: {before_mm:.2f} mm before, "
+            "{after_mm:.2f} mm after, with their {positions} positions left out in turn.".format(
+                **refined
+            )
         )
         return
     validation = summary["validation"]
@@ -50,15 +53,15 @@ def summary_lines(summary: dict[str, Any]) -> Iterator[str]:
 
 def evaluation_lines(figures: dict[str, Any]) -> Iterator[str]:
     yield f"Position: {error_line(figures)}."
-    yield "Regions: {region_radius_mm:.2f} mm in mean radius. {located} located, {suspect} suspect, {missed} missed.".format(
-        **figures
-    )
+    yield f"Regions: {figures['region_radius_mm']:.2f} mm in mean radius."
+    yield "{located} located, {suspect} suspect, {missed} missed.".format(**figures)
     for name, quantity in figures["quantities"].items():
         covered = (
             f", {quantity['coverage']:.0%} inside their interval" if "coverage" in quantity else ""
         )
         yield printable(
-            f"{name}: mean error {quantity['mean_error_percent']:.1f} % over {quantity['given']} blows{covered}."
+            f"{name}: mean error {quantity['mean_error_percent']:.1f} % "
+            f"over {quantity['given']} blows{covered}."
         )
     if verdict := figures.get("verdict"):
         width = max(map(len, [*verdict["classes"], "true class"])) + 2
@@ -67,25 +70,26 @@ def evaluation_lines(figures: dict[str, Any]) -> Iterator[str]:
             [name, *row] for name, row in zip(verdict["classes"], verdict["confusion"], strict=True)
         ]
         yield from (printable("".join(f"{cell:>{width}}" for cell in row)) for row in rows)
-        yield "Mean loss {loss:.3f}; acting on the likeliest class would lose {loss_of_likeliest:.3f}.".format(
-            **verdict
-        )
+        yield f"Mean loss: {verdict['loss']:.3f}."
+        yield f"Acting on the likeliest class would lose {verdict['loss_of_likeliest']:.3f}."
 
 
 def study_lines(study: dict[str, Any]) -> Iterator[str]:
-    through = "its training too" if study["case"] == "retrained" else "the trained model"
-    yield f"{study['trials']} trials, {study['distribution']} inputs, the {study['method']} method, through {through}."
+    through = "through its training too." if study["case"] == "retrained" else "as trained."
+    yield "{trials} trials, {distribution} inputs, the {method} method, ".format(**study) + through
     for name, nominal_mm in zip("xy", study["nominal_mm"], strict=True):
         figures, normality = study[name], study[name]["normality"]
         yield f"\n{name} = {nominal_mm:.3f} mm unperturbed"
-        yield "  mean {mean_mm:.3f} mm, standard deviation {standard_deviation_mm:.4f} mm, skewness {skewness:.3f}".format(
-            **figures
+        yield (
+            "  mean {mean_mm:.3f} mm, standard deviation {standard_deviation_mm:.4f} mm, "
+            "skewness {skewness:.3f}".format(**figures)
         )
         yield (
             "  expanded uncertainty {expanded_uncertainty_mm:.4f} mm (k = {coverage_factor:.2f}), "
             "95 % interval [{interval95_mm[0]:.3f}, {interval95_mm[1]:.3f}] mm".format(**figures)
         )
-        yield f"  {'normal' if normality['normal'] else 'not normal'} by {normality['test']} (p = {normality['p_value']:.2g})"
+        verdict = "normal" if normality["normal"] else "not normal"
+        yield f"  {verdict} by {normality['test']} (p = {normality['p_value']:.2g})"
         yield printable(
             "  shares: "
             + ", ".join(f"{source} {share:.1%}" for source, share in figures["shares"].items())

@@ -111,7 +111,7 @@ class Analyser:
         return deconvolved
 
     def _locate_on_plate(self, analysis: Analysis, force: ForceModel) -> Deconvolved:
-        """The force comes first, since it tells whether the plate was bent far enough to stretch."""
+        """The force comes first, since it tells whether the plate was stretched."""
         locator = self.locator
         assert locator and locator.feedback
         solution = locator.solve(analysis.features)

@@ -2,6 +2,7 @@
 
 import base64
 import io
+from collections.abc import Callable
 from typing import Annotated, Any, TypeAlias
 
 import numpy as np
@@ -20,3 +21,6 @@ def _from_text(text: str) -> NDArray[Any]:
 
 # In a model file's JSON an array is its `.npy` bytes in base64.
 Array: TypeAlias = Annotated[NDArray[Any], PlainValidator(_from_text), PlainSerializer(_to_text)]
+
+# The sum of conj(a) b over an `axis`, which NumPy's own annotations do not allow for.
+dot_along: Callable[..., Array] = np.vecdot

@@ -61,7 +61,8 @@ def strike(modes: Modes, blow: Blow, hertz: float, membrane: Array | None = None
     give_m_N = float(shape**2 @ half_push.imag) + step_s**2 / 8 / blow.mass_kg
 
     state = np.zeros(len(poles), complex)
-    states, forces = [state], []
+    states = [state]
+    forces: list[float] = []
     place_m, speed_m_s, last_touch = 0.0, blow.speed_m_s, 0
     while len(forces) < MAX_STEPS:
         ahead_m = (state * half_turn).imag

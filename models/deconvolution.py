@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .arrays import Array
+from .arrays import Array, dot_along
 from .surface import Surface
 
 BAND_IN_FIRST_MODES = 36
@@ -170,11 +170,11 @@ class Struck:
             self._responses[:-1] * plan.skew * weights,
             self._spectra(values) * weights,
         )
-        power = np.vecdot(transfer, transfer, axis=0).real
-        raw = np.vecdot(transfer, spectra, axis=0) / power
+        power = dot_along(transfer, transfer, axis=0).real
+        raw = dot_along(transfer, spectra, axis=0) / power
         explained = (raw * raw.conj()).real * power
         # What the twin cannot explain counts as noise, so a poor twin is trusted less.
-        left = np.vecdot(spectra, spectra, axis=0).real - explained
+        left = dot_along(spectra, spectra, axis=0).real - explained
         spare = max(np.count_nonzero(weights) - 1, 1)
         level = np.maximum(
             left @ plan.gathering @ plan.spreading / spare, noise**2 * plan.window_power

@@ -131,7 +131,7 @@ def incident_energy_J(force_N: Array, deflection_mm: Array, indentation_m: float
 def measured_force(
     readings_N: Array, start: int, sample_rate_hz: float, uncertainty: float
 ) -> Force | None:
-    """From a load cell's column of a window. None if it is invalid, saturated, cut short or idle."""
+    """From a load cell's column. None if it is invalid, saturated, cut short or idle."""
     quiet = readings_N[:start][np.isfinite(readings_N[:start])]
     if len(quiet) < 4 or not np.isfinite(readings_N[start:]).all():
         return None

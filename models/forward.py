@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from .arrays import Array
+from .arrays import Array, dot_along
 from .features import Features
 from .signature import project, with_model_error
 from .surface import Grid, Surface
@@ -182,7 +182,7 @@ def signature_inputs(spectra: Array, covariances: Array) -> Array:
     """Three diagonals of u u^H at every other s, fading where there is only noise."""
     spectra, sensors = spectra[:, :, ::2], spectra.shape[1]
     noise = covariances.diagonal(0, 1, 2)[:, ::2]
-    power = (np.vecdot(spectra, spectra, axis=1) + 2 * sensors * noise).real
+    power = (dot_along(spectra, spectra, axis=1) + 2 * sensors * noise).real
     scaled = spectra.conj() * (sensors / power)[:, None]
     ring = np.concatenate([spectra, spectra[:, :2]], axis=1)
     products = [scaled * ring[:, step : step + sensors] for step in range(3)]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .arrays import Array
+from .arrays import Array, dot_along
 from .features import Features
 from .feedback import Feedback
 from .signature import project, with_model_error
@@ -30,7 +30,7 @@ def fit_lags(
     lags[:, channels] = tried[(cross @ np.exp(1j * np.outer(s.imag, tried))).real.argmax(2)]
     shifted = spectra * np.exp(lags[:, :, None] * s)
     power = (np.abs(shifted) ** 2).sum(1)
-    explained = np.abs(np.vecdot(lattice * weights, shifted, axis=1)) ** 2
+    explained = np.abs(dot_along(lattice * weights, shifted, axis=1)) ** 2
     explained /= (np.abs(lattice * weights) ** 2).sum(1)
     signal = np.minimum(power / features.covariances[0].diagonal().real / 100, 1)
     nodes = np.argsort(((1 - explained / power) * signal).sum(1))[:STARTS]

@@ -34,6 +34,7 @@ class Locator:
         self.model, self._contents = model, model.contents
         forward = model.contents.forward
         self._short_waves = bool(forward and forward.signature and not model.contents.force)
+        self._vague_mm = float(np.hypot(*(model.rig.area.high_mm - model.rig.area.low_mm))) / 2
         self.feedback = Feedback(forward) if forward else None
 
     def solve(self, features: Features) -> Solution:
@@ -44,7 +45,7 @@ class Locator:
         return self.feedback.polish(features, starts_mm)
 
     def has_enough(self, features: Features) -> bool:
-        return np.count_nonzero(features.weights) >= LEAST_SENSORS
+        return int(np.count_nonzero(features.weights)) >= LEAST_SENSORS
 
     def locate(self, features: Features, solution: Solution | None = None) -> Answer:
         """For one event. `solution` is what `solve` gave, if it was called already."""
@@ -79,6 +80,8 @@ class Locator:
         widen *= contents.misfit.widening(misfit)
         region = contents.bounds.ellipse(x_mm, y_mm, solution.covariances[0].tolist(), widen)
         failed = ["misfit"] if misfit > contents.misfit.limit else []
+        if not region.semi_major_mm < self._vague_mm:
+            failed.append("ambiguous")
         if region.misses(contents.rig.area, x_mm, y_mm):
             failed.append("outside_area")
         return Answer(

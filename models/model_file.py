@@ -88,7 +88,7 @@ class Contents:
         """Without the features that the forward model gives no weight."""
         if self.forward is None:
             return self.recipe
-        weights = self.forward.scalars.weights if self.forward.scalars else []
+        weights = self.forward.scalars.weights if self.forward.scalars else np.zeros(0)
         scalars = tuple(
             name if weight else None
             for name, weight in zip(self.recipe.scalars, weights, strict=False)
@@ -113,7 +113,7 @@ class Model:
         if hashlib.sha256(data[:-SEAL_BYTES]).hexdigest().encode() != data[-64:]:
             raise InputError(f"{name}: the model is damaged: its checksum does not match")
         self.hash = hashlib.sha256(data).hexdigest()
-        # Else onnxruntime stores a device ID, and uploads how it is used, as soon as it is imported.
+        # Else onnxruntime stores a device ID and uploads how it is used.
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         import onnxruntime
 

@@ -44,6 +44,7 @@ class MotionReader:
     def __init__(self, rig: Rig, timing: Timing, lead: int) -> None:
         self._period, self._lead, self._step = timing.thinned.period, lead, timing.step
         self._ranges = [sensor.sheet.range_mm for sensor in rig.sensors]
+        self._largest = min(2 * max(self._ranges), 1e12)  # No sensor reads more, so it is garbage.
         self._channels = np.arange(len(rig.sensors))[:, None]
         # A parabola through many samples where the motion is slow, since noise lifts a maximum.
         self._reach = max(1, self._period // 24)
@@ -60,7 +61,8 @@ class MotionReader:
         raw = rows[:, : len(self._ranges)].T.astype(np.float64, order="C")
         motion = Motion(start, raw[:, count:], window.noise, count, flags=list(window.flags))
         motion.unusable += window.unaligned
-        if math.isnan(raw.sum()):
+        if not np.abs(raw).max() <= self._largest:
+            raw[np.abs(raw) > self._largest] = np.nan
             self._fill(motion, raw)
         self._subtract_background(motion, raw[:, :count])
         self._find_peaks(motion, raw[:, count:])
@@ -70,7 +72,7 @@ class MotionReader:
 
     def _fill(self, motion: Motion, raw: Array) -> None:
         missing = np.isnan(raw)
-        everywhere = missing.all(0)
+        everywhere = missing.sum(0) == len(raw)
         for channel in np.flatnonzero(missing.any(1)).tolist():
             row, absent, limit = raw[channel], missing[channel], self._ranges[channel]
             if absent[: motion.quiet].mean() > 0.9 and not everywhere.any() or absent.all():

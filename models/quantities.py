@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .arrays import Array
+from .arrays import Array, dot_along
 from .force import Estimate
 from .motion import Motion
 
@@ -47,7 +47,7 @@ class Quantities:
 def describe_motion(motion: Motion, onset_row: float, length: int) -> list[float]:
     """The logarithms of a motion's strength, duration and sharpness; and its clipped share."""
     values = np.delete(motion.values[:, :length], motion.unusable, axis=0)
-    energy = np.vecdot(values, values, axis=0)
+    energy = dot_along(values, values, axis=0)
     total, rise = float(energy.sum()) + 1e-300, np.diff(values[:, :: max(1, length // 128)])
     middle = float(np.searchsorted(energy.cumsum(), total / 2))
     figures = (total / len(values), max(middle - onset_row, 1), (rise**2).sum() / total + 1e-300)

@@ -136,7 +136,7 @@ class Ritz:
         shapes = (
             c * c * xx + s * s * yy + c * s * xy,
             c * s * (yy - xx) + (c * c - s * s) * xy / 2,
-            np.vstack(np.tensordot(np.linalg.cholesky(stiffness).T, bends, 1)),
+            np.tensordot(np.linalg.cholesky(stiffness).T, bends, 1).reshape(-1, xx.shape[1]),
             roots * self.at(points_mm),
         )
         return np.array([shape.T @ shape for shape in shapes])

@@ -7,7 +7,7 @@ is weighted by the full covariance over s, which is E[conj(X_k) X_l] throughout.
 
 import numpy as np
 
-from .arrays import Array
+from .arrays import Array, dot_along
 from .motion import Motion
 
 # In units of the first mode. Closely spaced where a heavy blow has its energy, and damped more
@@ -68,8 +68,8 @@ class Laplace:
 
 def with_model_error(covariances: Array, spectra: Array, transfer: Array, relative: Array) -> Array:
     """Adds a forward model's error, which scales and turns with the blow's own spectrum."""
-    common = np.vecdot(transfer, spectra, axis=1)
-    size = np.sqrt(np.vecdot(spectra, spectra, axis=1).real / spectra.shape[1])
+    common = dot_along(transfer, spectra, axis=1)
+    size = np.sqrt(dot_along(spectra, spectra, axis=1).real / spectra.shape[1])
     amplitude = common * (size / (np.abs(common) + 1e-300))
     return covariances + amplitude.conj()[:, :, None] * relative * amplitude[:, None]
 
@@ -83,13 +83,13 @@ def project(spectra: Array, precision: Array, rows: Array, offsets: Array | None
     """
     transfer = rows[:, -1]
     spread = np.linalg.inv(precision * (transfer.mT @ transfer.conj()))
-    force = np.vecdot(transfer, spectra @ precision, axis=1)[:, None] @ spread
+    force = dot_along(transfer, spectra @ precision, axis=1)[:, None] @ spread
     changes = rows * force[:, None]
     np.subtract(spectra, changes[:, -1], out=changes[:, -1])
     if offsets is not None:
         changes = np.concatenate([changes[:, :-1], offsets, changes[:, -1:]], axis=1)
     weighted = (changes.reshape(len(rows), -1, rows.shape[-1]) @ precision).reshape(changes.shape)
-    absorbed = np.vecdot(transfer[:, None], weighted, axis=2)
+    absorbed = dot_along(transfer[:, None], weighted, axis=2)
     gram = _real_products(weighted, changes) - _real_products(absorbed @ spread, absorbed)
     return 2 * gram
 

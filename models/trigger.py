@@ -55,6 +55,7 @@ class Trigger:
         self._ringing = False
         self._candidate: tuple[int, int] | None = None  # Its sample and its channel.
         self._fired_at: int | None = None
+        self._predictor: ringing.Predictor | None = None
 
     @property
     def busy(self) -> bool:

@@ -88,7 +88,7 @@ class Twin:
         return contract(self.modes.shapes(points_mm), by_mode)
 
     def changes(self, s: Array, wanted: Array) -> Array:
-        """(wanted parameters, sensors, s, modes): the derivatives for a blow in each mode's shape."""
+        """(wanted parameters, sensors, s, modes): the derivatives, mode by mode."""
         key = s.tobytes() + wanted.tobytes()
         if key not in self._known_changes:
             self._known_changes[key] = self._changes(s, wanted)

@@ -17,6 +17,4 @@ def run(args: Namespace) -> None:
             file.write(files(__package__).joinpath("template.toml").read_bytes())
     except FileExistsError as error:
         raise InputError(f"{args.path} exists already, and was left as it is") from error
-    print(
-        f"Wrote {args.path}. Describe your rig in it, then: impactd train {args.path} --out model.onnx"
-    )
+    print(f"Wrote {args.path}. Describe your rig in it, then run `impactd train`.")

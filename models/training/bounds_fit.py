@@ -116,7 +116,7 @@ def fit_bounds(
 
 
 def _reach(points_mm: Array, sites_mm: Array) -> Array:
-    """The distance to the nearest site, in the distances at which sites were left out; at least 1."""
+    """The distance to the nearest site, in units of the sites' spacing; at least 1."""
     some_mm = sites_mm[:: len(sites_mm) // 500 + 1]
     between_mm = np.sort(np.linalg.norm(some_mm[:, None] - sites_mm, axis=2), axis=1)
     spacing_mm = np.median(between_mm[:, min(1, len(sites_mm) - 1)]) + 1e-9
@@ -126,7 +126,12 @@ def _reach(points_mm: Array, sites_mm: Array) -> Array:
 def coverage_of(bounds: Bounds, left_out: Errors) -> float:
     rows = zip(left_out.places_mm, left_out.errors_mm, left_out.covariances.tolist(), strict=True)
     return float(
-        np.mean([bounds.ellipse(*(at + miss), own).reach(*miss) <= 1 for at, miss, own in rows])
+        np.mean(
+            [
+                bounds.ellipse(at[0] + miss[0], at[1] + miss[1], own).reach(*miss) <= 1
+                for at, miss, own in rows
+            ]
+        )
     )
 
 

@@ -57,7 +57,8 @@ def _check_layout(rig: Rig, examples: list[Example], least: int) -> None:
     shares = np.ptp(sites_mm, axis=0) / (rig.area.high_mm - rig.area.low_mm)
     if shares.max() < 1 / 8:
         raise InputError(
-            f"the labels span only {np.ptp(sites_mm, axis=0).max():g} mm, {100 * shares.max():.2g} % of the area; "
+            f"the labels span only {np.ptp(sites_mm, axis=0).max():g} mm, "
+            f"{100 * shares.max():.2g} % of the area; "
             "x_mm and y_mm seem to be in other units, such as m, cm or inches"
         )
     long_mm, short_mm = np.linalg.svd(sites_mm - sites_mm.mean(0), compute_uv=False)

@@ -151,7 +151,7 @@ class KnownBlows:
         )
 
     def doubts(self, law: ForceLaw) -> Array:
-        """The model's part that, with each blow's own, covers the errors. NaN where none is known."""
+        """The model's part that, with each blow's own, covers the errors. NaN if unknown."""
         needed = np.sqrt((self.log_errors(law) ** 2 - self.own_doubts(law) ** 2).clip(0))
         doubts = np.full(4, np.nan)
         for index, column in enumerate(needed.T):

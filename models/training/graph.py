@@ -80,7 +80,7 @@ class Graph:
                 graph.node.remove(node)
         for items in (graph.input, graph.output, graph.initializer):
             for item in [item for item in items if item.name in gone]:
-                items.remove(item)  # type: ignore[arg-type]
+                items.remove(item)
 
     def perceptron_of(self, output: str) -> Perceptron:
         """Reads back the network that ends in this output."""

@@ -102,7 +102,7 @@ class Learned:
 
 
 def learn_twin(fitter: TwinFitter, fit: TwinFit, recipe: Recipe) -> Learned:
-    """Leaves positions out by taking their share out of the fit's normal equations, to first order."""
+    """Leaves positions out to first order, by taking their share out of the normal equations."""
     assert fit.by_site is not None
     s, features, labels_mm = fitter.s, fitter.features, fitter.labels_mm
     landed_mm, nodes_mm = fitter.landed_mm(fit), plate_grid(fit.twin).nodes_mm

@@ -84,7 +84,7 @@ class Perturber:
             [kernel, -kernel.sum(0) / analysis.motion.quiet**0.5]
         )  # And the baseline's.
         if self.distribution == "normal":
-            kernel = np.linalg.qr(kernel, "r")  # The same covariance from far fewer numbers.
+            kernel = np.linalg.qr(kernel).R  # The same covariance from far fewer numbers.
         counts = np.diff(np.r_[0:trials:TRIALS_AT_ONCE, trials])
         shape = (len(self.time_us), len(kernel))
         draws = (self.unit((count * shape[0], shape[1]), random) for count in counts)

@@ -104,7 +104,8 @@ class PlateTraining:
         examples = plausible_blows(self.rig, self.timing, twin.parameters, spread, plates, random)
         if len(examples) < plates:
             raise InputError(
-                "blows on this plate would hardly show above the sensors' noise; check its size and material"
+                "blows on this plate would hardly show above the sensors' noise; "
+                "check its size and material"
             )
         return examples
 

@@ -1,4 +1,4 @@
-"""Trains, validates and bounds the two published methods, which map features straight to position."""
+"""Trains, validates and bounds the two published methods."""
 
 from typing import Any
 

@@ -28,7 +28,7 @@ USEFUL_BELOW = 0.8
 def add_small_networks(
     graph: Graph, model: Model, measured: Measured, positions_mm: Array, random: np.random.Generator
 ) -> tuple[Quantities | None, dict[str, dict[str, float]]]:
-    """Adds the graph's `descriptors` side. Also gives each network's error at positions left out."""
+    """Adds the graph's `descriptors` side. Also gives the errors at positions left out."""
     contents, verdict = model.contents, model.rig.verdict
     analyser = Analyser(model.rig, contents.timing, model)
     columns, histories = _targets(analyser, measured)
@@ -39,7 +39,8 @@ def add_small_networks(
     usable, labels_mm = np.isfinite(inputs).all(1), measured.labels_mm
     port = graph.input("descriptors", inputs.shape[1])
     nothing = graph.apply("MatMul", port, np.zeros((inputs.shape[1], 1)))
-    told, untold, outputs, figures = [], [], [], {}
+    told, untold, outputs = [], [], []
+    figures: dict[str, dict[str, float]] = {}
     for name, values in columns.items():
         rows = usable & np.isfinite(values)
         fitted = _fit_quantity(
@@ -54,7 +55,8 @@ def add_small_networks(
         figures[name] = fitted[2]
     graph.output("quantities", graph.apply("Concat", *outputs, nothing, axis=1), len(outputs) + 1)
 
-    classes, probabilities = (), nothing
+    classes: tuple[str, ...] = ()
+    probabilities = nothing
     if verdict and wants_classes:
         classes = verdict.classes
         index = _class_indices(classes, measured)

@@ -48,8 +48,9 @@ def refine(
     usual_mm = model.summary["validation"]["p95_mm"]
     if after > max(CHANCE * before, usual_mm) or after > max(before / 2, 6 * usual_mm):
         raise InputError(
-            f"the update was refused, since it is no better: the blows are missed by {before:.2f} mm before "
-            f"and by {after:.2f} mm after, each left out in turn; check their labels and the wiring"
+            f"the update was refused, since it is no better: the blows are missed by "
+            f"{before:.2f} mm before and by {after:.2f} mm after, each left out in turn; "
+            "check their labels and the wiring"
         )
     positions = len(sites_of(np.array([example.position_mm for example in examples]))[0])
     summary["refined"] = {
@@ -65,7 +66,7 @@ def _check_refinable(model: Model, rig: Rig, examples: list[Example]) -> None:
     old, contents = model.rig, model.contents
     if contents.method != "feedback":
         raise InputError(
-            f"{model.name}: a model of the {contents.method} method cannot be refined; train it again"
+            f"{model.name}: the {contents.method} method cannot be refined; train it again"
         )
     if (
         rig.sensor_names[: len(old.sensors)] != old.sensor_names
@@ -73,12 +74,14 @@ def _check_refinable(model: Model, rig: Rig, examples: list[Example]) -> None:
         or rig.has_twin != old.has_twin
     ):
         raise InputError(
-            f"the rig must have the model's [plate] and begin with its sensors, {', '.join(old.sensor_names)}; "
+            f"the rig must have the model's [plate] and begin with its sensors, "
+            f"{', '.join(old.sensor_names)}; "
             "for other changes, train a new model"
         )
     if (examples[0].window is None) != (contents.timing is None):
         raise InputError(
-            f"{model.name} works on {'records' if contents.timing else 'tables'}, and so must its refinement"
+            f"{model.name} works on {'records' if contents.timing else 'tables'}, "
+            "and so must its refinement"
         )
     check_labels(rig, examples)
 

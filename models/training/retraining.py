@@ -58,7 +58,7 @@ class Retraining:
         return network.unscaled(self._scale_in, self._scale_out)(at)
 
     def trial(self, number: int) -> Array:
-        """(2, 2): the position from the blow's perturbed inputs, and from its inputs as they are."""
+        """(2, 2): the position from the blow's inputs, perturbed and as they are."""
         random = np.random.default_rng([self._seed, number])
         inputs = np.concatenate(
             [self._perturber.direct(each, 1, random)[0] for each in self._analyses]

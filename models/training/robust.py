@@ -5,11 +5,15 @@ import numpy as np
 from ..arrays import Array
 
 
-def centred(values: Array) -> Array:
-    """Less each row's robust middle. NaN stays."""
+def middle(values: Array) -> Array:
+    """The median along the last axis of what is not NaN, which stays as an axis."""
     ordered, count = np.sort(values, axis=-1), np.isfinite(values).sum(-1, keepdims=True)
     low, high = (np.take_along_axis(ordered, at, -1) for at in ((count - 1) // 2, count // 2))
-    return values - (low + high) / 2
+    return (low + high) / 2
+
+
+def centred(values: Array) -> Array:
+    return values - middle(values)
 
 
 def robust_scale(residuals: Array) -> float:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, dot_along
 from ..features import Features
 from ..signature import with_model_error
 from .simplex import minimise
@@ -26,7 +26,7 @@ def band_errors(s: Array, features: Features, transfer: Array) -> Array:
     assert features.spectra is not None
     weights = features.weights[:, :, None]
     spectra, transfer = features.spectra * weights, transfer * weights
-    explained = np.abs(np.vecdot(transfer, spectra, axis=1)) ** 2
+    explained = np.abs(dot_along(transfer, spectra, axis=1)) ** 2
     explained /= (np.abs(transfer) ** 2).sum(1) * (np.abs(spectra) ** 2).sum(1) + 1e-300
     # Chance alone explains one channel's worth, and then the band is of no use.
     chance = 1 / spectra.shape[1]
@@ -53,7 +53,7 @@ def learn_error(s: Array, features: Features, transfer: Array) -> tuple[Array, f
     def cost(guess: Array) -> float:
         precision = np.linalg.inv(with_model_error(covariances, spectra, transfer, shaped(guess)))
         normal = precision * overlap
-        pull = np.vecdot(transfer, spectra @ precision, axis=1)[:, None]
+        pull = dot_along(transfer, spectra @ precision, axis=1)[:, None]
         residual = spectra - transfer * (pull @ np.linalg.inv(normal))
         squares = np.vecdot(residual, residual @ precision).sum(1).real
         # A tail that grows as a logarithm, so that one bad record does not set the size.

@@ -25,7 +25,8 @@ def perturbed_positions(
     """The first case: perturbed inputs through the trained model."""
     model, locator = analyser.model, analyser.locator
     assert model and locator
-    contents, positions_mm, draws = model.contents, [], []
+    contents, positions_mm = model.contents, []
+    draws: list[Draws] = []
     perturber = Perturber(
         model.rig, contents.timing, contents.recipe, contents.method, distribution
     )

@@ -119,7 +119,7 @@ class TwinFitter:
         return replace(fit, scatter_mm=(max(share * blow_mm, 0.01), max(share * site_mm, 0.01)))
 
     def descend(self, fit: TwinFit, steps: int) -> TwinFit:
-        """Levenberg-Marquardt. The taps' positions are eliminated from each step, and then found."""
+        """Levenberg-Marquardt. The taps' positions are solved for within each step."""
         damping = 1.0
         for _ in range(steps):
             grams = self._grams(fit, fit.free)
@@ -222,7 +222,7 @@ class TwinFitter:
         return min(costs, key=lambda scatter: costs[scatter])
 
     def left_out(self, fit: TwinFit) -> tuple[Array, Array]:
-        """To first order: each blow's error when its site is left out, and its misfit in the fit."""
+        """Each blow's error when its site is left out, to first order; and its misfit."""
         assert fit.by_site is not None
         grams, total = self._grams(fit, fit.free), fit.by_site.sum(0)
         steps = np.array([fit.step(total - own) - fit.twin.parameters for own in fit.by_site])

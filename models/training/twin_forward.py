@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, dot_along
 from ..features import Features
 from ..forward import LATTICE_INTERVALS, Forward, SignatureMap
 from ..surface import Grid, Surface
@@ -35,7 +35,7 @@ class Refinement:
         assert features.spectra is not None and features.covariances is not None
         sites_mm, site = sites_of(labels_mm)
         unit, weights = transfer / size_of(transfer), features.weights[:, :, None]
-        force = np.vecdot(unit * weights**2, features.spectra, axis=1) / (
+        force = dot_along(unit * weights**2, features.spectra, axis=1) / (
             np.abs(unit * weights) ** 2
         ).sum(1)
         noise = features.covariances.diagonal(0, 1, 2).real

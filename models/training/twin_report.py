@@ -29,7 +29,8 @@ def describe_twin(twin: Twin, covariance: Array, before: Twin, called: str) -> l
         if edge != "free":
             # The share of a rigid clamp's end moment that this spring gives a strip.
             lines.append(
-                f"Specimen: the {edge} edge at {name} holds {100 * spring / (spring + 2):.0f} % of a rigid clamp's moment."
+                f"Specimen: the {edge} edge at {name} holds "
+                f"{100 * spring / (spring + 2):.0f} % of a rigid clamp's moment."
             )
     if twin.has_rib:
         angle_deg, offset_mm = twin.rib_line
@@ -48,7 +49,8 @@ def describe_twin(twin: Twin, covariance: Array, before: Twin, called: str) -> l
         twin.rig.sensors, moves, unsure, strict=True
     ):
         lines.append(
-            f"Rig: {sensor.name} sits ({dx_mm:+.1f}, {dy_mm:+.1f}) ± {doubt[:2].max():.1f} mm from {called}; against "
-            f"the others it reads {100 * math.expm1(gain):+.1f} % and {abs(skew_us):.1f} µs {'late' if skew_us > 0 else 'early'}."
+            f"Rig: {sensor.name} sits ({dx_mm:+.1f}, {dy_mm:+.1f}) ± {doubt[:2].max():.1f} mm "
+            f"from {called}; against the others it reads {100 * math.expm1(gain):+.1f} % and "
+            f"{abs(skew_us):.1f} µs {'late' if skew_us > 0 else 'early'}."
         )
     return lines

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, dot_along
 from ..bounds import Bounds, cell_centres_mm
 from ..errors import InputError
 from ..features import Features
@@ -144,7 +144,9 @@ def _old_correction(old: Contents, before: Twin, s: Array, measured: Measured) -
     extra = added(measured.labels_mm)
     whole = before.transfer(s, measured.labels_mm) + extra
     assert measured.features.spectra is not None
-    force = np.vecdot(whole, measured.features.spectra, axis=1) / np.vecdot(whole, whole, axis=1)
+    force = dot_along(whole, measured.features.spectra, axis=1) / np.linalg.vecdot(
+        whole, whole, axis=1
+    )
     measured.features.spectra -= extra * force[:, None]
     return added(plate_grid(before).nodes_mm)
 
@@ -171,7 +173,7 @@ def _with_parameter_doubt(
         transfer / size,
         np.einsum("np,npck->nck", draws, fit.twin.derivatives(s, points_mm, fit.free)) / size,
     )
-    misses -= unit * np.vecdot(unit, misses, axis=1)[:, None] / unit.shape[1]
+    misses -= unit * dot_along(unit, misses, axis=1)[:, None] / unit.shape[1]
     flat = misses.reshape(-1, len(s))
     error = forward.signature.error + 1.5 * flat.conj().T @ flat / len(flat)
     forward = replace(forward, signature=replace(forward.signature, error=error))

@@ -4,18 +4,19 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, dot_along
 from ..features import Features, Recipe
 from ..forward import LATTICE_INTERVALS, Forward, PickNoise, ScalarMap, SignatureMap
 from ..rig import Rig
 from ..surface import Grid
 from .examples import sites_of, sum_by
 from .radial import Radial, spread_out
-from .robust import centred, robust_scale
+from .robust import centred, middle, robust_scale
 from .signature_error import error_shape
 from .travel_time import TravelTime, fit_travel_time
 
 MARGIN = 0.12
+PHASE_ROUNDS = 15
 SIGNATURE_INTERVALS, SCALAR_INTERVALS = 32, 48
 
 
@@ -31,7 +32,7 @@ def scalar_forward(rig: Rig, expected: Callable[[Array], Array], noise: PickNois
 
 
 class WaveFitter:
-    """The first `forward` chooses the refinement's shapes. Later ones, on fewer records, reuse them."""
+    """The first `forward` chooses the refinement's shapes, and those on fewer records reuse them."""
 
     def __init__(self, rig: Rig, recipe: Recipe) -> None:
         self.rig, self.recipe = rig, recipe
@@ -111,23 +112,23 @@ class WaveFitter:
                 travel, s[k], sites_mm, seen, self._wavenumbers.get(k)
             )
             at_sites = guess = prior(sites_mm)
-            # A direction has no phase of its own. Each is turned to what the others predict.
-            for round_ in range(2):
-                for _ in range(15 if round_ else 1):
-                    misses = (
-                        seen * np.exp(1j * np.angle(np.vecdot(seen, guess)))[:, None] - at_sites
-                    )
-                    if round_:
-                        guess = (guess + at_sites + smoother @ misses) / 2
-                if not round_:
-                    smoother = self._shape(("phase", k), sites_mm, misses, noise).leave_each_out(
-                        sites_mm, noise
-                    )
+            misses = _turned(seen, guess) - at_sites
+            smoother = self._shape(("phase", k), sites_mm, misses, noise).leave_each_out(
+                sites_mm, noise
+            )
+            for _ in range(PHASE_ROUNDS):
+                guess = (guess + at_sites + smoother @ misses) / 2
+                misses = _turned(seen, guess) - at_sites
             shape = self._shape(("signature", k), sites_mm, misses, noise)
             bands.append(
                 prior(grid.nodes_mm) + shape.predict(sites_mm, misses, noise, grid.nodes_mm)
             )
         return SignatureMap(grid.fit(np.stack(bands, 2)[:, None]), error_shape(s, 0.05, 0.1))
+
+
+def _turned(directions: Array, toward: Array) -> Array:
+    """A direction has no phase of its own, so each takes that of what the others predict."""
+    return directions * np.exp(1j * np.angle(np.vecdot(directions, toward)))[:, None]
 
 
 def _typical(scalars: Array) -> Array:
@@ -137,9 +138,7 @@ def _typical(scalars: Array) -> Array:
     typical = np.zeros(scalars.shape[1:])
     for _ in range(3):
         values = np.moveaxis(centred(scalars - np.nan_to_num(typical)), 0, -1)
-        typical = np.nan_to_num(typical) + np.ma.median(np.ma.masked_invalid(values), -1).filled(
-            np.nan
-        )
+        typical = np.nan_to_num(typical) + middle(values)[..., 0]
     return typical
 
 
@@ -194,5 +193,5 @@ def _spreading(
         plain = wave(distances_mm, best, np.ones_like(gains))
         fitted = wave(distances_mm, best, gains)
         turned = seen * np.vecdot(seen, fitted)[:, None]
-        gains = np.vecdot(plain, turned, axis=0) / (np.abs(plain) ** 2).sum(0) + 1e-6
+        gains = dot_along(plain, turned, axis=0) / (np.abs(plain) ** 2).sum(0) + 1e-6
     return lambda points_mm: wave(travel.distances_mm(points_mm), best, gains), known or best

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, dot_along
 from ..features import Features
 from ..model_file import Contents
 from ..rig import Rig
@@ -37,8 +37,8 @@ def update_waves(
     new = measure(rig, old.timing, recipe, examples)
     before, sensors = WaveFitter(old.rig, recipe).forward(kept, kept_mm), len(old.rig.sensors)
     assert before.scalars and kept.scalars is not None and new.features.scalars is not None
-    inside = ((new.labels_mm >= old.rig.area.low_mm) & (new.labels_mm <= old.rig.area.high_mm)).all(
-        1
+    inside = np.all(
+        (new.labels_mm >= old.rig.area.low_mm) & (new.labels_mm <= old.rig.area.high_mm), axis=1
     )
     kept = kept.take(np.arange(len(kept)))
     assert kept.scalars is not None
@@ -53,7 +53,7 @@ def update_waves(
             )
         if before.signature and kept.spectra is not None and seen.spectra is not None:
             expected = before.signature.transfer.values(places_mm)
-            force = np.vecdot(expected, seen.spectra, axis=1) / np.vecdot(
+            force = dot_along(expected, seen.spectra, axis=1) / np.linalg.vecdot(
                 expected, expected, axis=1
             )
             ratios = (seen.spectra / force[:, None] - expected) * expected.conj()
