@@ -71,6 +71,7 @@ class Pipeline:
             return
         if self._next:
             self._swap_if_idle()
+        found = None
         for found in self._trigger.feed(block):
             if isinstance(found, Window):
                 yield from self._finish(found)
@@ -78,6 +79,9 @@ class Pipeline:
             yield found
             if self._ringing:
                 yield from self._ring_down(found.sample - self.analyser.timing.lead)
+        if self._live and isinstance(found, Onset) and (opening := self._trigger.opening()):
+            # The rest of the window is still to come, so this costs its impact nothing.
+            self.analyser.reader.motions.prepare(opening)
         if self._ringing and not self._trigger.busy:
             due = self._ringing[1] + RINGDOWN_PERIODS * self.analyser.timing.period
             if block.end >= due:

@@ -162,7 +162,13 @@ class Bench:
         shapes = self.modes.shapes(places_mm)[:, elastic] / self.modes.natural_rad_s[elastic]
         reach_mm = min(self._plate.plate.height_mm, 2 * self.range_mm.min())
         energy_J = (depth * reach_mm / 1e3) ** 2 / 2 / (shapes**2).sum(1).max()
-        return Blow(float(x_mm), float(y_mm), mass_kg, round(math.sqrt(2 * energy_J / mass_kg), 3))
+        speed_m_s = math.sqrt(2 * energy_J / mass_kg)
+        if self.modes.floating:  # It must not drift out of range within the window.
+            speed_m_s = min(
+                speed_m_s,
+                depth * reach_mm / 1e4 / self.period_s * (1 + self.plate_kg / mass_kg) / 2,
+            )
+        return Blow(float(x_mm), float(y_mm), mass_kg, round(speed_m_s, 3))
 
     def random_blow(self, place_mm: Array | None = None, heavy: bool = False) -> Blow:
         """A blow scaled to the plate: a tap, or a drop that bends it by about its thickness."""

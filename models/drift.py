@@ -68,6 +68,8 @@ class DriftWatch:
         raised = self.weigh(analysis)
         if answer.left_out and self._contents.timing:
             self._blamed.append(answer.left_out[0])
+        elif not self._contents.summary["records"]:
+            self._blamed.append(None)  # Every rig differs a little from its drawing.
         else:
             self._blamed.append(self._blame(analysis) if raised else None)
             cell = self._contents.bounds.cell(*answer.position_mm)

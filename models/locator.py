@@ -12,6 +12,7 @@ from .feedback import Feedback, Solution
 from .model_file import Model
 
 LEAST_SENSORS = 3
+SEARCH_FROM = 1.3
 WIDER_WITHOUT_A_SENSOR = 1.5
 # A second place is as good as the first unless it costs this much more chi-square.
 AMBIGUOUS_WITHIN = 8
@@ -57,7 +58,7 @@ class Locator:
         solution, rivals = solution or self.solve(features), None
         few = features.weights.shape[1] - len(left_out) == LEAST_SENSORS
         # Short waves fit nearly as well a wavelength away, so only a twin's start is trusted.
-        if left_out or few or self._short_waves or solution.misfits[0] > scale.high:
+        if left_out or few or self._short_waves or solution.misfits[0] > SEARCH_FROM * scale.high:
             found, rivals = self.feedback.search(features)
             solution = found if found.costs[0] < solution.costs[0] else solution
         if solution.misfits[0] > scale.limit and (rescue := self._without_one_sensor(features)):

@@ -8,7 +8,7 @@ import numpy as np
 from .arrays import Array
 from .rig import Rig
 from .timing import Timing
-from .tones import fit_tones
+from .tones import Tones, fit_tones
 from .window import Window
 
 BRIDGED_SAMPLES = 2
@@ -45,6 +45,7 @@ class MotionReader:
         self._period, self._lead, self._step = timing.thinned.period, lead, timing.step
         self._ranges = [sensor.sheet.range_mm for sensor in rig.sensors]
         self._largest = min(2 * max(self._ranges), 1e12)  # No sensor reads more, so it is garbage.
+        self._fitted: tuple[bytes, Array, Array, Tones | None] | None = None
         self._channels = np.arange(len(rig.sensors))[:, None]
         # A parabola through many samples where the motion is slow, since noise lifts a maximum.
         self._reach = max(1, self._period // 24)
@@ -55,6 +56,17 @@ class MotionReader:
         )
 
     def read(self, window: Window) -> Motion:
+        motion, raw = self._without_background(window)
+        self._find_peaks(motion, raw)
+        if motion.clipped:
+            motion.flags.append("clipped")
+        return motion
+
+    def prepare(self, opening: Window) -> None:
+        """Fits the earlier motion of a window that has only begun, so that `read` need not."""
+        self._without_background(opening)
+
+    def _without_background(self, window: Window) -> tuple[Motion, Array]:
         start = max(window.trigger_at - self._lead, (window.trigger_at + window.calm_at) // 2)
         count = min(max((start - window.calm_at) // self._step, 16), start // self._step)
         rows = thin(window.samples[start - count * self._step :], self._step)
@@ -64,11 +76,15 @@ class MotionReader:
         if not np.abs(raw).max() <= self._largest:
             raw[np.abs(raw) > self._largest] = np.nan
             self._fill(motion, raw)
-        self._subtract_background(motion, raw[:, :count])
-        self._find_peaks(motion, raw[:, count:])
-        if motion.clipped:
-            motion.flags.append("clipped")
-        return motion
+        quiet = raw[:, :count].tobytes()
+        if self._fitted is None or self._fitted[0] != quiet:
+            self._fitted = (quiet, *self._background(raw[:, :count]))
+        _, baseline, motion.noise, tones = self._fitted
+        motion.values = motion.values - baseline
+        if tones:
+            earlier, motion.background_doubt = tones.carry_on(motion.values.shape[1])
+            motion.values -= earlier
+        return motion, raw[:, count:]
 
     def _fill(self, motion: Motion, raw: Array) -> None:
         missing = np.isnan(raw)
@@ -103,32 +119,25 @@ class MotionReader:
         share = (rows.stop - rows.start) / (2 * self._period) if self._period else 1
         motion.distrust(rows, size * min(share, 1) / 2)
 
-    def _subtract_background(self, motion: Motion, quiet: Array) -> None:
+    def _background(self, quiet: Array) -> tuple[Array, Array, Tones | None]:
+        """The baseline, the noise, and the tones of a plate that was not at rest."""
         count = quiet.shape[1]
         baseline = quiet.sum(1, keepdims=True) / count
         quiet = quiet - baseline
         power = np.vecdot(quiet, quiet) + 1e-30
         memory = np.vecdot(quiet[:, 1:], quiet[:, :-1]) / power
-        motion.values = motion.values - baseline
-        motion.noise = np.sqrt(power / max(count - 1, 1))
-        if (
-            not self._period
-            or count < 8
-            or memory.max() < min(4 / count**0.5, 0.7)
-            and power.max() < 9 * power.min()
-        ):
-            return
+        noise = np.sqrt(power / max(count - 1, 1))
+        at_rest = memory.max() < min(4 / count**0.5, 0.7) and power.max() < 9 * power.min()
+        if at_rest or not self._period or count < 8:
+            return baseline, noise, None
         # Second differences hardly feel the plate's slow motion, and their median no spike.
         bends = np.sort(np.abs(quiet[:, 2:] + quiet[:, :-2] - 2 * quiet[:, 1:-1]), axis=1)
         jitter = bends[:, bends.shape[1] // 2] / (0.6745 * 6**0.5) + 1e-9
         if (bends[:, -1] > 12 * jitter).any():
             quiet = _despike(quiet, jitter)
-        if tones := fit_tones(quiet, jitter, self._period):
-            earlier, doubt = tones.carry_on(motion.values.shape[1])
-            motion.values -= earlier
-            # What no tone explains is noise, such as that of a head that averages.
-            motion.noise = jitter * max(tones.excess, 1) ** 0.5
-            motion.background_doubt = doubt / max(tones.excess, 1) ** 0.5
+        tones = fit_tones(quiet, jitter, self._period)
+        # What no tone explains is noise, such as that of a head that averages.
+        return baseline, jitter * max(tones.excess, 1) ** 0.5 if tones else noise, tones
 
     def _find_peaks(self, motion: Motion, raw: Array, despiked: bool = False) -> None:
         values, reach = motion.values, self._reach

@@ -52,6 +52,10 @@ class Modes:
     first_rad_s: float
     """The first elastic mode: a free plate's rigid motions do not count."""
 
+    @property
+    def floating(self) -> bool:
+        return bool(self.natural_rad_s[0] < self.first_rad_s)
+
     def shapes(self, points_mm: Array, order_x: int = 0, order_y: int = 0) -> Array:
         return self.ritz.at(points_mm, order_x, order_y) @ self.vectors
 

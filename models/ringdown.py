@@ -5,30 +5,33 @@ import math
 import numpy as np
 
 from .arrays import Array
-from .tones import fit_tones
+from .tones import pencil_poles
 
 RINGDOWN_PERIODS = 12
 LEAST_PERIODS = 3
 LARGEST_MM = 1e6
+CELLS_PER_PERIOD = 8
 
 
 def first_frequency_hz(samples: Array, noise: Array, period: int, rate_hz: float) -> float | None:
     """`samples` is (rows, sensors) after the contact. None where no clear mode rings."""
-    valid = (np.abs(samples) < LARGEST_MM).all(0) & (noise > 0)
-    if len(samples) < LEAST_PERIODS * period or not valid.any():
+    cell = max(1, period // CELLS_PER_PERIOD)
+    if len(samples) < LEAST_PERIODS * period:
         return None
-    # Means over a third of a period keep the first mode and little of the others.
-    cell = max(1, period // 8)
-    rows = samples[: len(samples) // cell * cell, valid].astype(float)
-    cells = (np.ones(cell) @ rows.reshape(-1, cell, rows.shape[1])).T / cell
-    tones = fit_tones(cells, noise[valid] / cell**0.5 + 0.003 * cells.std(1), period // cell)
-    if tones is None:
+    rows = samples[: len(samples) // cell * cell].reshape(-1, cell, samples.shape[1])
+    cells = (np.ones(cell, np.float32) @ rows).T.astype(float) / cell
+    valid = (np.abs(cells).max(1) < LARGEST_MM) & (noise > 0)
+    if not valid.any():
         return None
-    in_first_modes = tones.poles.imag / cell * period / (2 * math.pi)
-    sizes = np.abs(tones.amplitudes).max(0) * np.exp(-tones.poles.real * cells.shape[1] / 2).clip(
-        max=3
-    )
-    near = (in_first_modes > 0.5) & (in_first_modes < 1.6) & (sizes > noise[valid].min())
+    # The first mode moves all of the plate the same way, so the mean keeps it and little else.
+    motion = cells[valid].mean(0)
+    motion, least_mm = motion - motion.mean(), float(noise[valid].mean())
+    scatter_mm = least_mm / (cell * valid.sum()) ** 0.5 + 0.003 * motion.std()
+    poles = pencil_poles(motion[None] / scatter_mm, min(len(motion) // 3, 24))
+    shapes = np.exp(np.outer(np.arange(len(motion)), np.r_[0, poles]))
+    sizes = (np.abs(np.linalg.lstsq(shapes, motion + 0j)[0]) * np.abs(shapes).mean(0))[1:]
+    in_first_modes = poles.imag / cell * period / (2 * math.pi)
+    near = (in_first_modes > 0.5) & (in_first_modes < 1.6) & (sizes > least_mm / 4)
     if not near.any():
         return None
     near &= sizes > sizes[near].max() / 5

@@ -31,7 +31,7 @@ class Predictor:
 
     def __init__(self, cells: Array, least_surprise: Array, lasting: bool) -> None:
         """A `lasting` one is used for long, so it must follow a drift exactly."""
-        self._centre = cells.mean(0, dtype=np.float64)
+        self._centre = np.full(len(cells), 1 / len(cells)) @ cells
         motion = np.where(np.isfinite(self._centre), cells - self._centre, 0)
         past, future = _lagged(motion), motion[LOOK_BACK:].ravel()
         normal = past.T @ past
@@ -39,17 +39,20 @@ class Predictor:
         pull = 1e6 * normal[0, 0] * lasting  # Toward weights that add up to one.
         self._filter = np.linalg.solve(normal + pull, future @ past + pull)
         misses = (future - past @ self._filter).reshape(-1, cells.shape[1])
-        miss = np.sqrt((misses**2).sum(0) / (len(misses) - ORDER / cells.shape[1] - 1))
+        miss = np.sqrt(
+            np.einsum("tc,tc->c", misses, misses) / (len(misses) - ORDER / cells.shape[1] - 1)
+        )
         # A short fit flatters itself, and beats move the motion from channel to channel.
-        miss = np.maximum(miss, 0.7 * miss.mean()) * (1 + 24 / len(misses))
+        miss = np.maximum(miss, 0.7 * miss.sum() / len(miss)) * (1 + 24 / len(misses))
         self._limit = np.maximum(5 * miss + 0.15 * np.abs(motion).max(0), least_surprise)
 
     def first_surprise(self, cells: Array) -> int | None:
-        """Counted from cell LOOK_BACK + 1. Dying away sooner than predicted is no surprise."""
+        """Counted from cell LOOK_BACK + 1. To stand still or die away early is no surprise."""
         motion = cells - self._centre
         predicted = (_lagged(motion) @ self._filter).reshape(-1, cells.shape[1])
-        actual = motion[LOOK_BACK:]
-        excess = np.maximum(actual - np.maximum(predicted, 0), np.minimum(predicted, 0) - actual)
+        actual, latest = motion[LOOK_BACK:], motion[LOOK_BACK - HORIZON : -HORIZON]
+        lowest, highest = np.minimum(predicted, latest), np.maximum(predicted, latest)
+        excess = np.maximum(actual - np.maximum(highest, 0), np.minimum(lowest, 0) - actual)
         strong = excess[1:] > self._limit
         if not strong.any():
             return None

@@ -58,6 +58,7 @@ def relieve(
     guess, values = centre.copy(), motion.values
     loads: Array | float = 0.0
     for _ in range(ROUNDS):
+        before = values
         reliefs_mm, unit_loads = twin.struck_at(guess, values.shape[1], padding=2).relief(
             values, noise, weights, loads
         )
@@ -77,6 +78,8 @@ def relieve(
             np.tensordot(guess[3:], unit_loads, 1),
         )
         values = motion.values + relief_mm[:-1]
+        if np.abs(values - before).max() < 2 * noise:
+            break
     analysis.features = replace(
         features, spectra=laplace.transform(values)[None], covariances=covariances
     )

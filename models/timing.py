@@ -29,10 +29,12 @@ class Timing:
     coincidence: int
     period: int = 0
     """Of the plate's first mode; 0 on a rig without a twin."""
+    floating: bool = False
+    """Whether the plate can drift away as a whole. It never comes back, so none waits for that."""
 
     @property
     def longest(self) -> int:
-        return self.window * (4 if self.period else 32)
+        return self.window * (1 if self.floating else 4 if self.period else 32)
 
     @property
     def step(self) -> int:
@@ -43,13 +45,17 @@ class Timing:
     def thinned(self) -> "Timing":
         """The same, counted in those means."""
         lengths = (self.window, self.pre_trigger, self.lead, self.coincidence, self.period)
-        return Timing(self.sample_rate_hz / self.step, *(round(n / self.step) for n in lengths))
+        window, pre_trigger, lead, coincidence, period = (round(n / self.step) for n in lengths)
+        return Timing(
+            self.sample_rate_hz / self.step, window, pre_trigger, lead, coincidence, period
+        )
 
 
 def timing_for(rig: Rig, sample_rate_hz: float) -> Timing:
     asked = math.ceil((rig.trigger.window_ms or 0) * sample_rate_hz / 1e3)
     if rig.plate and rig.has_twin:
-        first_rad_s = plate_model(rig.plate, 64).modes(np.zeros(SPECIMEN_SIZE)).first_rad_s
+        modes = plate_model(rig.plate, 64).modes(np.zeros(SPECIMEN_SIZE))
+        first_rad_s = modes.first_rad_s
         period = round(2 * math.pi / first_rad_s * sample_rate_hz)
         if period < 8:
             raise InputError(
@@ -58,7 +64,7 @@ def timing_for(rig: Rig, sample_rate_hz: float) -> Timing:
             )
         window, lead = asked or round(WINDOW_PERIODS * period), round(LEAD_PERIODS * period)
         pre_trigger = max(PRE_TRIGGER_PERIODS * period, LEAST_WINDOW)
-        timing = Timing(sample_rate_hz, window, pre_trigger, lead, period, period)
+        timing = Timing(sample_rate_hz, window, pre_trigger, lead, period, period, modes.floating)
     else:
         span_m = float(np.hypot(*(rig.area.high_mm - rig.area.low_mm))) / 1e3
         crossing_s = span_m / (rig.wave_speed_m_s or SLOWEST_WAVE_M_S)

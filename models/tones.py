@@ -28,7 +28,7 @@ class Tones:
 
     def carry_on(self, count: int) -> tuple[Array, Array]:
         """(channels, count) values, and rows of how they may be wrong, in noise units."""
-        shapes = _shapes(self.poles, np.arange(count))
+        shapes = _shapes(self.poles, np.arange(count + 1))[:, :count]
         return (self.amplitudes @ shapes[: len(self.poles)]).real, self.doubt @ shapes
 
 
@@ -37,7 +37,7 @@ def fit_tones(quiet: Array, noise: Array, period: int) -> Tones | None:
     cell, best = max(1, period // CELLS_PER_PERIOD), None
     count, per_period = quiet.shape[1] // cell, period / cell
     while count >= LEAST_CELLS:
-        cells = quiet[:, -count * cell :].reshape(len(quiet), count, cell).mean(2)
+        cells = quiet[:, -count * cell :].reshape(len(quiet), count, cell) @ np.full(cell, 1 / cell)
         tones = _fit(cells, noise / cell**0.5, cell, period)
         # A short stretch is easily fitted, but carries on badly, unless it is simply at rest.
         trusted = best is None or count > per_period or len(tones.poles) == 1
@@ -50,17 +50,16 @@ def fit_tones(quiet: Array, noise: Array, period: int) -> Tones | None:
 
 
 def _shapes(poles: Array, times: Array) -> Array:
-    """Each tone, then its change with its pole."""
-    tones = np.exp(np.outer(poles, times))
+    """Each tone at evenly spaced times, then its change with its pole."""
+    steps = np.exp(poles * (times[1] - times[0]))
+    tones = np.exp(poles * times[0])[:, None] * np.vander(steps, len(times), increasing=True)
     return np.vstack([tones, tones[1:] * times])
 
 
-def _fit(cells: Array, noise: Array, cell: int, period: int) -> Tones:
-    """The matrix pencil method, with poles that all channels share."""
-    count, lags = cells.shape[1], min(MOST_LAGS, cells.shape[1] // 2)
-    scaled = (cells - cells.mean(1, keepdims=True)) / noise[:, None]
+def pencil_poles(scaled: Array, lags: int) -> Array:
+    """The matrix pencil method: the poles, per column, that all rows share. The noise is 1."""
     rows = sliding_window_view(scaled, lags, axis=1).reshape(-1, lags)
-    rows = rows - rows.mean(1, keepdims=True)
+    rows = rows - rows @ np.full((lags, 1), 1 / lags)
     powers, directions = np.linalg.eigh(rows.T @ rows)
     noise_power = 1.5 * (len(rows) ** 0.5 + lags**0.5) ** 2
     order = min(int((powers > noise_power).sum()), lags * 2 // 3)
@@ -68,11 +67,18 @@ def _fit(cells: Array, noise: Array, cell: int, period: int) -> Tones:
     # The constant maps to itself, so the other poles are those of the block without it.
     shift = np.linalg.lstsq(space[:-1], space[1:])[0][1:, 1:]
     poles = np.log(np.linalg.eigvals(shift).astype(complex) + 1e-12)
-    poles = (poles.real.clip(-12 / count, 0) + 1j * poles.imag) / cell
+    return poles.real.clip(-12 / scaled.shape[1], 0) + 1j * poles.imag
+
+
+def _fit(cells: Array, noise: Array, cell: int, period: int) -> Tones:
+    count = cells.shape[1]
+    poles = pencil_poles(cells / noise[:, None], min(MOST_LAGS, count // 2)) / cell
     # Drift and hum show too little of a cycle for that. A few slow tones can mimic any of them.
     span = max(count * cell, 3 * period)
     fast = poles[np.abs(poles) * span > SLOW_RADIANS[-1]]
     plain = _with_poles(np.r_[0, fast], cells, noise, cell)
+    if plain.excess < 1.2:
+        return plain
     slow = 1j * np.array(SLOW_RADIANS) / span
     drifting = _with_poles(np.r_[0, slow, -slow, fast], cells, noise, cell)
     return drifting if plain.excess > drifting.excess * (1 + 8 / count) else plain
@@ -93,5 +99,5 @@ def _with_poles(poles: Array, cells: Array, noise: Array, cell: int) -> Tones:
     excess = float((left**2).sum() / max(left.size - len(poles) * (len(cells) + 1), 1))
     amplitudes *= noise[:, None] / sizes[tones]
     amplitudes[:, :1] += mean
-    doubt = np.linalg.inv(np.linalg.cholesky(normal)) / sizes * (max(excess, 1) / cell) ** 0.5
+    doubt = np.linalg.inv(np.linalg.cholesky(normal)) / sizes / cell**0.5
     return Tones(poles, amplitudes, doubt, excess)

@@ -107,6 +107,24 @@ class Trigger:
                 elif onset := (self._confirm() if self._candidate else self._watch()):
                     yield onset
 
+    def opening(self) -> Window | None:
+        """What there is so far of the window under way."""
+        return None if self._fired_at is None else self._window(self._fired_at, ())
+
+    def _window(self, fired_at: int, flags: tuple[str, ...]) -> Window:
+        first = max(fired_at - self.timing.pre_trigger, self._first)
+        samples = self._history.rows(first, min(self._at, self._history.end)).copy()
+        unaligned = tuple(np.flatnonzero(self._unaligned > first).tolist())
+        return Window(
+            first,
+            samples,
+            fired_at - first,
+            self.noise,
+            flags,
+            unaligned,
+            max(self._calm_before - first, 0),
+        )
+
     def flush(self) -> Iterator[Window]:
         """At the end of a stream: the blow under way, with as much as there is of it."""
         return self._close_window()
@@ -150,12 +168,15 @@ class Trigger:
     def _start_frame(self) -> None:
         at, timing = self._at, self.timing
         calm = at - self._calm_from
-        frame = min(max(calm // 2 if self._ringing else 3 * calm, 8), self._longest_frame)
+        # Early in the ringing, each new period says much about how it will go on.
+        early = calm < ringing.MOST_CELLS * self._cell
+        frame = 3 * calm if not self._ringing else calm // 2 if early else calm
+        frame = min(max(frame, 8), self._longest_frame)
         seen = min(max(calm // 2, 2 * timing.window) if self._ringing else calm, calm)
         rows = self._rows(at - min(seen, 2 * self._longest_frame), at)
         middle, half = measure_band(rows)
         if self._ringing:
-            settled = not (half > 1.3 * self._rest_half).any()
+            settled = not (half > 1.5 * self._rest_half).any()
             self._ringing = not settled and calm < 100 * timing.window
         if not self._ringing:
             self._rest_middle, self._rest_half = middle, half
@@ -246,32 +267,33 @@ class Trigger:
         return True
 
     def _close_window(self, *flags: str) -> Iterator[Window]:
-        fired_at, timing = self._fired_at, self.timing
+        fired_at, lead = self._fired_at, self.timing.lead
         if fired_at is None:
             return
-        first = max(fired_at - timing.pre_trigger, self._first)
-        samples = self._history.rows(first, min(self._at, self._history.end)).copy()
+        window = self._window(fired_at, flags)
+        samples, self._fired_at, self._frame_end = (
+            window.samples[:, : self._sensors],
+            None,
+            self._at,
+        )
         if (
             not self._rest_half.all()
-            and len(levels := np.unique(samples[:, : self._sensors] - self._middle))
-            <= FLICKER_LEVELS
+            and len(levels := np.unique(samples - self._middle)) <= FLICKER_LEVELS
         ):
             # A converter that is quieter than its last bit has no band. Now its step is known.
             self._least_excursion = np.fmax(self._least_excursion, 2 * np.abs(levels).max())
-            self._fired_at, self._frame_end, self.rejected = None, self._at, self.rejected + 1
+            self.rejected += 1
             return
         if self._ringing:
-            before = fired_at - min(timing.lead, (fired_at - self._calm_before) // 2)
-            _, half = measure_band(self._rows(max(before - max(timing.lead, 16), first), before))
+            before = window.trigger_at - min(lead, (fired_at - self._calm_before) // 2)
+            _, half = measure_band(samples[max(before - max(lead, 16), 0) : before])
             size = np.fmax.reduce(
-                np.abs(samples[fired_at - first :: 4, : self._sensors] - self._middle), None
+                np.abs(samples[window.trigger_at :: 4 * self.timing.step] - self._middle), None
             )
             if (half > np.maximum(2.5 * self._rest_half, size / 200)).sum() >= 2:
-                flags += ("overlap",)
-        unaligned = tuple(np.flatnonzero(self._unaligned > first).tolist())
-        self._fired_at, self._ringing, self._frame_end = None, True, self._at
-        calm_at = max(self._calm_before - first, 0)
-        yield Window(first, samples, fired_at - first, self.noise, flags, unaligned, calm_at)
+                window.flags += ("overlap",)
+        self._ringing = True
+        yield window
 
 
 def _tonal(rows: Array, half: Array) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from ..arrays import Array
 from ..contact import hertz_stiffness
 from ..deconvolution import Deconvolved, ModalTwin
-from ..force import FORCE_QUANTITIES, SHARPEST, ForceLaw, ForceModel, measured_force
+from ..force import FORCE_QUANTITIES, SHARPEST, WIDEST_DOUBT, ForceLaw, ForceModel, measured_force
 from ..membrane import STRETCHING_MODES, USUAL_RESTRAINT, membrane_forms, restrained
 from ..stretching import deconvolve
 from ..timing import Timing
@@ -24,6 +24,7 @@ MOST_BLOWS = 300
 LIGHT_STRETCHING, HEAVY_STRETCHING = 0.08, 0.1
 LEAST_DOUBTS = (0.02, 0.04, 0.015, 0.04)
 SHARP = 0.12
+LEAST_SIMULATED = 20
 
 
 def modal_twin(twin: Twin, timing: Timing) -> ModalTwin:
@@ -90,9 +91,11 @@ class KnownBlows:
             if (np.array(truth) > 0).any() and len(analysis.peaks) - len(
                 analysis.motion.clipped
             ) >= 2:
-                rows.append(row)
-                blows.append(deconvolve(twin, analysis, unknowns[row]))
-                truths.append(truth)
+                blow = deconvolve(twin, analysis, unknowns[row])
+                if blow.whole and math.isfinite(blow.sharpness):
+                    rows.append(row)
+                    blows.append(blow)
+                    truths.append(truth)
         return cls(measured.labels_mm[rows], blows, np.reshape(truths, (-1, 4)), rate_hz)
 
     def own_doubts(self, law: ForceLaw) -> Array:
@@ -105,9 +108,10 @@ class KnownBlows:
             np.array([blow.sharpness for blow in self.blows]).clip(max=SHARPEST),
             np.nan_to_num(self.log_errors(law)),
         )
-        sharp = sharpness > min(SHARP, np.quantile(sharpness, 0.7))
+        sharp = sharpness > np.clip(SHARP, *np.quantile(sharpness, (0.1, 0.7)))
+        usual = np.median(errors[~sharp], axis=0) * (sharpness[~sharp].max() <= SHARP)
         errors, sharpness = (
-            (errors - np.median(errors[~sharp], axis=0))[sharp],
+            (errors - usual)[sharp],
             sharpness[sharp, None],
         )
         rises = -(errors * sharpness**3).sum(0) / ((sharpness**6).sum() + (2 * SHARP) ** 6)
@@ -185,6 +189,8 @@ def drawn_force_model(
 ) -> ForceModel:
     """Without known forces: the intervals come from plausible plates, and the twin's `error`."""
     law = ForceLaw(hertz_stiffness(twin.plate.plate) ** (-2 / 3), light_rise=0.5)
+    if len(simulated.blows) < LEAST_SIMULATED:
+        return ForceModel(modal, law, (WIDEST_DOUBT,) * 4, LIGHT_STRETCHING)
     law = simulated.with_sharp_blows(law)
     doubts = np.hypot(simulated.doubts(law), 2 * error)
     doubts[-1] = math.hypot(doubts[-1], 0.1)  # The tip's hardness is a guess.

@@ -32,7 +32,7 @@ def scalar_forward(rig: Rig, expected: Callable[[Array], Array], noise: PickNois
 
 
 class WaveFitter:
-    """The first `forward` chooses the refinement's shapes, and those on fewer records reuse them."""
+    """The first `forward` chooses the refinement's shapes. Those on fewer records reuse them."""
 
     def __init__(self, rig: Rig, recipe: Recipe) -> None:
         self.rig, self.recipe = rig, recipe
