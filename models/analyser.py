@@ -197,7 +197,9 @@ class Analyser:
             analysis.force = Force("estimated", forces)
         if analysis.force and analysis.motion and networks.history_ms:
             times_us = (
-                np.arange(analysis.motion.values.shape[1] * self.timing.step)
+                np.arange(
+                    (analysis.motion.seen or analysis.motion.values.shape[1]) * self.timing.step
+                )
                 * 1e6
                 / self.timing.sample_rate_hz
             )

@@ -112,7 +112,7 @@ class ModalTwin:
             size,
             window,
             growth,
-            int(valid.sum()),
+            max(int(valid.sum()), 1),
             valid * growth,
             float(window @ window),
             receptance,
@@ -188,14 +188,17 @@ class Struck:
         return raw * gain, gain, clarity
 
     def deconvolve(
-        self, values: Array, noise: float, weights: Array, relief_mm: Array | None = None
+        self, values: Array, noise: float, weights: Array, relief_mm: Array | None, seen: int | None
     ) -> Deconvolved:
-        """`relief_mm` is by how much stretching lessened the deflection under the blow."""
+        """`relief_mm` is by how much stretching lessened the deflection under the blow, and
+        `seen` is how many of the values were read."""
         plan = self._plan
         force, gain, clarity = self._force(values, noise, weights)
         both = self._signals(np.array([force, force * self._responses[-1]])) * plan.valid_growth
+        valid = plan.valid if seen is None else max(seen - self._twin.period, 1)
         if relief_mm is not None:
-            both[1] -= relief_mm[: len(plan.window)] * (plan.valid_growth > 0)
+            both[1] -= relief_mm[: len(plan.window)]
+        both = both[:, :valid]
         top = int(np.abs(both[0]).argmax())
         force_N, deflection_mm = (
             both if both[0, top] > 0 else -both
@@ -204,12 +207,10 @@ class Struck:
         noise_N = math.sqrt(2 * gain * gain @ (1 / clarity)) * plan.growth[top] / plan.size
         edge = max(int(gain.sum()), 4)
         parts = (force * np.exp(2j * math.pi * top / plan.size * plan.bins)).real
-        sharpness = max(float(parts[edge // 2 :].sum() / (parts.sum() - parts[0] / 2)), 0)
+        sharpness = max(float(parts[edge // 2 :].sum() / (parts.sum() - parts[0] / 2 + 1e-300)), 0)
         stretching = self._stretching_per_mm2 * float(deflection_mm.max()) ** 2
-        ending = force_N[max(plan.valid - self._twin.period // 8, 0) : plan.valid]
-        whole = plan.valid > self._twin.period and abs(ending.sum()) < 0.2 * force_N[top] * len(
-            ending
-        )
+        ending = force_N[-self._twin.period // 8 :]
+        whole = valid > self._twin.period and abs(ending.sum()) < 0.2 * force_N[top] * len(ending)
         if (step := self._twin.step) > 1:
             rows = (np.arange(len(force_N) * step) - (step - 1) / 2) / step
             force_N, deflection_mm = (

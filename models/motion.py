@@ -12,6 +12,7 @@ from .tones import Tones, fit_tones
 from .window import Window
 
 BRIDGED_SAMPLES = 2
+DRIFT_PERIODS = 12
 SIGNAL_IN_SIGMAS = 5
 
 
@@ -30,6 +31,8 @@ class Motion:
     """Rows of how the subtracted earlier motion may be wrong, in units of the noise."""
     filled_doubt: Array | None = None
     """Per sample, how wrong a value that was filled in may be."""
+    seen: int | None = None
+    """How many of the samples were read, if the rest was carried on."""
     clipped: list[int] = field(default_factory=list)
     unusable: list[int] = field(default_factory=list)
     flags: list[str] = field(default_factory=list)
@@ -45,6 +48,7 @@ class MotionReader:
         self._period, self._lead, self._step = timing.thinned.period, lead, timing.step
         self._ranges = [sensor.sheet.range_mm for sensor in rig.sensors]
         self._largest = min(2 * max(self._ranges), 1e12)  # No sensor reads more, so it is garbage.
+        self._drift_until = timing.floating * DRIFT_PERIODS * self._period
         self._fitted: tuple[bytes, Array, Array, Tones | None] | None = None
         self._channels = np.arange(len(rig.sensors))[:, None]
         # A parabola through many samples where the motion is slow, since noise lifts a maximum.
@@ -58,6 +62,8 @@ class MotionReader:
     def read(self, window: Window) -> Motion:
         motion, raw = self._without_background(window)
         self._find_peaks(motion, raw)
+        if self._drift_until:
+            self._carry_drift_on(motion)
         if motion.clipped:
             motion.flags.append("clipped")
         return motion
@@ -85,6 +91,24 @@ class MotionReader:
             earlier, motion.background_doubt = tones.carry_on(motion.values.shape[1])
             motion.values -= earlier
         return motion, raw[:, count:]
+
+    def _carry_drift_on(self, motion: Motion) -> None:
+        """A floating plate goes on at the speed that it has, long after the window."""
+        count, last = motion.values.shape[1], min(2 * self._period, motion.values.shape[1] // 2)
+        if last < 2 or count >= self._drift_until:
+            return
+        line = np.vander(np.arange(-last, self._drift_until - count), 2).T
+        smooth = np.hanning(last + 2)[1:-1]
+        drift = (motion.values[:, -last:] * smooth) @ np.linalg.pinv(line[:, :last] * smooth) @ line
+        ringing = float((motion.values[:, -last:] - drift[:, :last]).std())
+        motion.seen, motion.values = count, np.hstack([motion.values, drift[:, last:]])
+        if motion.filled_doubt is not None:
+            motion.filled_doubt = np.pad(motion.filled_doubt, (0, self._drift_until - count))
+        if motion.background_doubt is not None:
+            motion.background_doubt = np.pad(
+                motion.background_doubt, ((0, 0), (0, self._drift_until - count)), "edge"
+            )
+        motion.distrust(slice(count, None), ringing)
 
     def _fill(self, motion: Motion, raw: Array) -> None:
         missing = np.isnan(raw)

@@ -33,7 +33,7 @@ def deconvolve(twin: ModalTwin, analysis: Analysis, unknowns: Array) -> Deconvol
     values, weights = analysis.motion.values, sound_weights(analysis)
     noise = float((analysis.motion.noise * weights).max())
     return twin.struck_at(unknowns, values.shape[1]).deconvolve(
-        values, noise, weights, analysis.relief_mm
+        values, noise, weights, analysis.relief_mm, analysis.motion.seen
     )
 
 

@@ -8,6 +8,7 @@ from faults import moved
 from structures import (
     CARBON,
     DEMO,
+    STEEL,
     analysed,
     demo_bench,
     grid_mm,
@@ -17,6 +18,7 @@ from structures import (
     rig_of,
     ring_mm,
     scores,
+    struck,
     taps,
     trained,
 )
@@ -84,6 +86,17 @@ def test_a_rib_that_the_drawing_omits_is_found():
     assert float(
         re.search(r"rib through \((.+?),", " ".join(model.summary["notes"]))[1]
     ) == pytest.approx(28, abs=5)
+
+
+def test_a_free_plate_that_drifts_away():
+    plate = {"size_mm": (300, 200), "edges": "free", "material": STEEL, "thickness_mm": 6}
+    bench = Bench(rig_of("free", (90, 60), ring_mm(4, 100, 70), plate=plate), 50e3, 3)
+
+    def light_taps(at_mm):
+        return struck(bench, [bench.blow_at(*place_mm, 0.2, 0.25) for place_mm in at_mm])
+
+    model = trained(bench.rig, 50e3, light_taps(grid_mm(bench.rig, 3)))
+    assert mean_error_mm(model, light_taps(0.9 * grid_mm(bench.rig, 4))) < 1
 
 
 def test_the_drawing_alone_holds_over_many_plates():

@@ -42,6 +42,7 @@ def modal_twin(twin: Twin, timing: Timing) -> ModalTwin:
     membrane, low = membrane_forms(twin.plate, modes) / 1e9**0.5, bent[:, :STRETCHING_MODES]
     stretched = (np.vecdot(low @ restrained(membrane, USUAL_RESTRAINT), low) ** 2).sum(0)
     stretching = stretched / (np.vecdot(bent, shapes) + own_rest / 2) ** 3
+    stretching *= not modes.floating  # Its deflection is mostly drift, which stretches nothing.
     table = np.column_stack([shapes[:, :MODES], rest, own_rest, stretching, 0 * own_rest])
     return ModalTwin(
         timing.step,

@@ -25,7 +25,7 @@ def recipe_for(rig: Rig, timing: Timing | None, examples: list[Example]) -> Reci
         return Recipe(
             first_rad_s * PLATE_FREQUENCIES,
             timing.lead,
-            timing.thinned.window + 3 * timing.thinned.period,
+            timing.thinned.window + (9 if timing.floating else 3) * timing.thinned.period,
             (),
             STRETCHING_DOUBTS[0],
         )
