@@ -13,6 +13,7 @@ from .window import Window
 
 BRIDGED_SAMPLES = 2
 DRIFT_PERIODS = 12
+FEW_QUIET = 16
 SIGNAL_IN_SIGMAS = 5
 
 
@@ -73,7 +74,11 @@ class MotionReader:
         self._without_background(opening)
 
     def _without_background(self, window: Window) -> tuple[Motion, Array]:
-        start = max(window.trigger_at - self._lead, (window.trigger_at + window.calm_at) // 2)
+        start = max(
+            window.trigger_at - self._lead,
+            (window.trigger_at + window.calm_at) // 2,
+            2 * self._step,
+        )
         count = min(max((start - window.calm_at) // self._step, 16), start // self._step)
         rows = thin(window.samples[start - count * self._step :], self._step)
         raw = rows[:, : len(self._ranges)].T.astype(np.float64, order="C")
@@ -86,6 +91,8 @@ class MotionReader:
         if self._fitted is None or self._fitted[0] != quiet:
             self._fitted = (quiet, *self._background(raw[:, :count]))
         _, baseline, motion.noise, tones = self._fitted
+        if count < FEW_QUIET:
+            motion.noise = np.fmax(motion.noise, window.noise / self._step**0.5)
         motion.values = motion.values - baseline
         if tones:
             earlier, motion.background_doubt = tones.carry_on(motion.values.shape[1])

@@ -49,24 +49,37 @@ class Modes:
     damping: Array
     vectors: Array
     """(terms, modes), of unit modal mass."""
-    first_rad_s: float
-    """The first elastic mode: a free plate's rigid motions do not count."""
+    eigenvalues: Array
+    rigid: int
+    """How many of the modes are a free plate's rigid motions."""
+
+    @classmethod
+    def of(
+        cls, ritz: Ritz, eigenvalues: Array, vectors: Array, rigid: int, specimen: Array
+    ) -> "Modes":
+        natural_rad_s = np.sqrt(np.abs(eigenvalues) + 1e-6)
+        order = np.maximum(natural_rad_s / natural_rad_s[rigid], 1)
+        # Transverse shear softens a mode in proportion to its wavenumber squared.
+        natural_rad_s /= np.sqrt(np.maximum(1 + specimen[SHEAR] * order, 0.5))
+        damping = TYPICAL_DAMPING * np.exp(specimen[DAMPING]) * order ** specimen[DAMPING_SLOPE]
+        return cls(ritz, natural_rad_s, damping.clip(max=0.5), vectors, eigenvalues, rigid)
+
+    @property
+    def first_rad_s(self) -> float:
+        """Of the first elastic mode."""
+        return float(self.natural_rad_s[self.rigid])
 
     @property
     def floating(self) -> bool:
-        return bool(self.natural_rad_s[0] < self.first_rad_s)
+        return self.rigid > 0
 
     def shapes(self, points_mm: Array, order_x: int = 0, order_y: int = 0) -> Array:
         return self.ritz.at(points_mm, order_x, order_y) @ self.vectors
 
     def receptance(self, s: Array) -> Array:
-        return modal_receptance(s, self.natural_rad_s, self.damping)
-
-
-def modal_receptance(s: Array, natural_rad_s: Array, damping: Array) -> Array:
-    """(s, modes): each mode's response in mm per N."""
-    s = s[:, None]
-    return 1e3 / (s * s + 2 * damping * natural_rad_s * s + natural_rad_s**2)
+        """(s, modes): each mode's response in mm per N."""
+        s, natural = s[:, None], self.natural_rad_s
+        return 1e3 / (s * s + 2 * self.damping * natural * s + natural**2)
 
 
 class PlateModel:
@@ -127,15 +140,12 @@ class PlateModel:
         squares, vectors = np.linalg.eigh(unmix @ stiffness @ unmix.T)
         if squares[0] < -self.rigid_below:
             raise np.linalg.LinAlgError("the stiffness is not positive")
-        natural_rad_s = np.sqrt(np.abs(squares) + 1e-6)
-        elastic = int(np.searchsorted(squares, self.rigid_below))
-        order = np.maximum(natural_rad_s / natural_rad_s[elastic], 1)
-        # Transverse shear softens a mode in proportion to its wavenumber squared.
-        natural_rad_s /= np.sqrt(np.maximum(1 + specimen[SHEAR] * order, 0.5))
-        damping = TYPICAL_DAMPING * np.exp(specimen[DAMPING]) * order ** specimen[DAMPING_SLOPE]
-        first_rad_s = float(natural_rad_s[elastic])
-        return Modes(
-            self.ritz, natural_rad_s, damping.clip(max=0.5), unmix.T @ vectors, first_rad_s
+        return Modes.of(
+            self.ritz,
+            squares,
+            unmix.T @ vectors,
+            int(np.searchsorted(squares, self.rigid_below)),
+            specimen,
         )
 
 

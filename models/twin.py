@@ -13,6 +13,7 @@ from .plate import (
     SHEAR,
     SPECIMEN_SIZE,
     STIFFNESS,
+    Modes,
     local_flexibility,
     plate_model,
     specimen_spread,
@@ -114,12 +115,15 @@ class Twin:
             nudged = self.specimen.copy()
             nudged[index] += step
             if index in (DAMPING, DAMPING_SLOPE, SHEAR):
-                other = self.plate.modes(nudged).receptance(s)
+                other = Modes.of(
+                    modes.ritz, modes.eigenvalues, vectors, modes.rigid, nudged
+                ).receptance(s)
                 change[:] = by_mode * (other / receptance - 1) / step
             else:
                 new_stiffness, new_mass = self.plate.matrices(nudged)
                 loads = _times(fields, new_stiffness - stiffness)
-                loads += (s * s)[:, None] * _times(fields, new_mass - mass)
+                if (new_mass != mass).any():
+                    loads += (s * s)[:, None] * _times(fields, new_mass - mass)
                 change[:] = -_times(loads, vectors) * receptance / 1e3 / step
         return changes
 

@@ -71,6 +71,13 @@ def test_locate_and_evaluate_agree(blows, tmp_path):
     assert "likeliest class" in succeeded("evaluate", DEMO_MODEL, blows)
 
 
+def test_many_files_give_the_same_lines_in_the_same_order(blows):
+    files = sorted(blows.glob("0*.csv"))
+    few, many = (succeeded("locate", DEMO_MODEL, *files * n, "--json").splitlines() for n in (1, 3))
+    assert many[:30] == few
+    assert [json.loads(line)["seq"] for line in many] == list(range(1, 91))
+
+
 def test_a_record_without_an_impact_says_so_and_a_bad_one_stops_no_other(blows, tmp_path):
     write_record(
         quiet := tmp_path / "quiet.csv", DEMO, demo_bench(0).read(np.zeros((900, 5))), 50e3

@@ -1,6 +1,5 @@
 """Builds the ONNX file."""
 
-import hashlib
 from dataclasses import dataclass
 from itertools import count
 
@@ -9,7 +8,8 @@ import onnx
 from onnx import helper, numpy_helper
 
 from ..arrays import Array
-from ..model_file import FORMAT, SEAL_KEY, Contents, Model, contents_codec
+from ..model_file import Contents, Model
+from .sealing import sealed
 
 # The newest onnx writes an opset that the newest onnxruntime refuses.
 IR_VERSION, OPSET = 8, 17
@@ -125,15 +125,12 @@ class Graph:
             value = self.apply(network.activation, self.apply("Gemm", value, *layer))
         return self.apply("Gemm", value, *network.layers[-1])
 
-    def to_model(self, contents: Contents) -> Model:
+    def to_bytes(self) -> bytes:
         opsets = [helper.make_opsetid("", OPSET)]
         proto = helper.make_model(
             self._graph, ir_version=IR_VERSION, opset_imports=opsets, producer_name="impactd"
         )
-        text = contents_codec().dump_json(contents).decode()
-        helper.set_model_props(proto, {"impactd.format": str(FORMAT), "impactd.contents": text})
-        body = proto.SerializeToString()
-        # Protocol buffers merge when joined, so this adds one more entry to the metadata.
-        seal = onnx.ModelProto()
-        seal.metadata_props.add(key=SEAL_KEY, value=hashlib.sha256(body).hexdigest())
-        return Model(body + seal.SerializeToString())
+        return proto.SerializeToString()
+
+    def to_model(self, contents: Contents) -> Model:
+        return sealed(self.to_bytes(), contents)

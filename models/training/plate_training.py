@@ -11,6 +11,7 @@ from ..errors import InputError
 from ..features import FeatureReader, Recipe
 from ..feedback import Feedback
 from ..force import ForceModel
+from ..forward import Forward
 from ..motion import thin
 from ..rig import Rig
 from ..signature import Laplace
@@ -48,18 +49,23 @@ class PlateTraining:
         """With a twin, heavy blows have their stretching taken out, as they do in use."""
         measured = measure(self.rig, self.timing, self.recipe, examples)
         if twin and error is not None:
-            modal, feedback = self.modal(twin), Feedback(twin_forward(twin, self.s, error))
-            reader, found = FeatureReader(self.rig, self.timing, self.recipe), []
-            for analysis, place_mm in zip(measured.analyses, measured.labels_mm, strict=True):
-                if (
-                    stretching := deconvolve(modal, analysis, np.r_[place_mm, 0]).stretching
-                ) > RELIEVE_FROM:
-                    restraints = relieve(modal, reader, feedback, analysis, place_mm)[1]
-                    found += [restraints] if stretching > HEAVY_STRETCHING else []
-            if len(found) >= 2 and self.restraints is None:
-                sliding, even = np.median(found, axis=0).tolist()
-                self.restraints = (sliding, even)
+            self.relieve(measured, self.modal(twin), twin_forward(twin, self.s, error))
         return measured
+
+    def relieve(self, measured: Measured, modal: ModalTwin, forward: Forward) -> None:
+        reader, feedback, found = (
+            FeatureReader(self.rig, self.timing, self.recipe),
+            Feedback(forward),
+            [],
+        )
+        for analysis, place_mm in zip(measured.analyses, measured.labels_mm, strict=True):
+            stretching = deconvolve(modal, analysis, np.r_[place_mm, 0]).stretching
+            if stretching > RELIEVE_FROM:
+                restraints = relieve(modal, reader, feedback, analysis, place_mm)[1]
+                found += [restraints] if stretching > HEAVY_STRETCHING else []
+        if len(found) >= 2 and self.restraints is None:
+            sliding, even = np.median(found, axis=0).tolist()
+            self.restraints = (sliding, even)
 
     def modal(self, twin: Twin) -> ModalTwin:
         modal = modal_twin(twin, self.timing)

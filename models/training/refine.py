@@ -11,7 +11,7 @@ from ..model_file import Model
 from ..rig import Rig
 from .checks import check_labels
 from .examples import Example, sites_of
-from .graph import Graph
+from .sealing import network_of, sealed
 from .twin_update import update_twin
 
 # The update may look this much worse on a few blows by chance.
@@ -37,13 +37,17 @@ def refine(
 
         timing = contents.timing if rig.has_twin else None
         return train(rig, timing, examples, "feedback", summary, seed, lambda what, share: None)
-    graph = Graph.of(model)
+    network = network_of(model)
     if contents.force:
         contents, after_mm = update_twin(contents, rig, examples, new_specimen, summary, random)
     else:
-        from .wave_update import update_waves  # SciPy's optimisers are slow to import.
+        # onnx and SciPy's optimisers are slow to import.
+        from .graph import Graph
+        from .wave_update import update_waves
 
+        graph = Graph.of(model)
         contents, after_mm = update_waves(graph, contents, rig, examples, summary, random)
+        network = graph.to_bytes()
     before, after = (float(np.nanmean(errors_mm)) for errors_mm in (np.array(before_mm), after_mm))
     usual_mm = model.summary["validation"]["p95_mm"]
     if after > max(CHANCE * before, usual_mm) or after > max(before / 2, 6 * usual_mm):
@@ -59,7 +63,7 @@ def refine(
         "before_mm": before,
         "after_mm": after,
     }
-    return graph.to_model(replace(contents, summary=summary))
+    return sealed(network, replace(contents, summary=summary))
 
 
 def _check_refinable(model: Model, rig: Rig, examples: list[Example]) -> None:

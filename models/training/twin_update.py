@@ -49,7 +49,10 @@ def update_twin(
     )
     spread[:known, :known] = kept.covariance
 
-    measured = plate.measure(examples, before, kept.error)
+    more_sensors = len(rig.sensors) > len(old.rig.sensors)
+    measured = plate.measure(examples, before if more_sensors else None, kept.error)
+    if old.forward and not more_sensors:
+        plate.relieve(measured, old.force.twin, old.forward)
     correction = _old_correction(old, before, plate.s, measured) if kept.refined else None
     fitter, changes = (
         plate.fitter(measured),
