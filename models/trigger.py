@@ -177,7 +177,10 @@ class Trigger:
         middle, half = measure_band(rows)
         if self._ringing:
             settled = not (half > 1.5 * self._rest_half).any()
-            self._ringing = not settled and calm < 100 * timing.window
+            if settled or calm > 100 * timing.window:
+                self._ringing, self._calm_from, calm = False, at - len(rows), len(rows)
+        if np.isfinite(half).sum() < min(2, self._sensors):  # Nothing could fire, so arm afresh.
+            self._calm_from, self._ringing, frame, calm = at, False, ARMING, 0
         if not self._ringing:
             self._rest_middle, self._rest_half = middle, half
         self._set_band(middle, half)

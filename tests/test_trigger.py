@@ -114,6 +114,17 @@ def test_a_blow_in_hum_is_one_event(size_mm):
     assert [20_000 < fired_at(each) < 20_050 for each in windows(samples)] == [True]
 
 
+def test_a_faint_blow_is_seen_soon_after_a_hard_one_has_died_away():
+    samples = stream(20_000, (1000, Blow(0, 0, 0.5, 3)), (14_000, Blow(30, 10, 0.5, 0.2)))
+    assert len(windows(samples)) == 2
+
+
+def test_it_arms_soon_after_a_long_run_of_invalid_samples():
+    samples = stream(41_000, (40_200, Blow(30, 10, 1, 1)))
+    samples[:40_000] = np.nan
+    assert len(windows(samples)) == 1
+
+
 def test_one_channel_alone_is_counted_and_rejected():
     samples = stream(5000)
     samples[2000:2050, 1] += 0.5

@@ -147,9 +147,7 @@ def _old_correction(old: Contents, before: Twin, s: Array, measured: Measured) -
     extra = added(measured.labels_mm)
     whole = before.transfer(s, measured.labels_mm) + extra
     assert measured.features.spectra is not None
-    force = dot_along(whole, measured.features.spectra, axis=1) / np.linalg.vecdot(
-        whole, whole, axis=1
-    )
+    force = dot_along(whole, measured.features.spectra, axis=1) / dot_along(whole, whole, axis=1)
     measured.features.spectra -= extra * force[:, None]
     return added(plate_grid(before).nodes_mm)
 

@@ -53,7 +53,7 @@ def update_waves(
             )
         if before.signature and kept.spectra is not None and seen.spectra is not None:
             expected = before.signature.transfer.values(places_mm)
-            force = dot_along(expected, seen.spectra, axis=1) / np.linalg.vecdot(
+            force = dot_along(expected, seen.spectra, axis=1) / dot_along(
                 expected, expected, axis=1
             )
             ratios = (seen.spectra / force[:, None] - expected) * expected.conj()
