@@ -32,28 +32,25 @@ def measure_band(rows: Array) -> tuple[Array, Array]:
 
 
 class Gate:
-    """Tells quickly whether any sample of a block lies outside its channel's limits."""
+    """Finds quickly where a channel is outside its limits for two samples in a row."""
 
     ROWS = 512
 
-    def __init__(self, low: Array, high: Array) -> None:
-        self.low, self.high = low.astype(np.float32), high.astype(np.float32)
+    def __init__(self, middle: Array, reach: Array) -> None:
         # NumPy is slow along a short last axis, so the limits are repeated to match flat rows.
-        both = np.array([self.low, self.high])[:, None]
-        self._flat_low, self._flat_high = both.repeat(self.ROWS, axis=1).reshape(2, -1)
+        both = np.array([middle - reach, middle + reach], np.float32)[:, None]
+        self._low, self._high = both.repeat(self.ROWS, axis=1).reshape(2, -1)
 
-    def crossed(self, rows: Array) -> bool:
-        flat, width = rows.ravel(), len(self._flat_low)
-        rest = len(flat) % width
-        if len(flat) >= width:
-            wide = flat[rest:].reshape(-1, width)
-            if (wide < self._flat_low).any() or (wide > self._flat_high).any():
-                return True
-            flat = flat[:rest]
-        return b"\1" in ((flat < self._flat_low[:rest]) | (flat > self._flat_high[:rest])).tobytes()
-
-
-def twice_outside(rows: Array, low: Array, high: Array) -> Array:
-    """Per row but the first: whether it and the row before it are both outside."""
-    outside = (rows < low) | (rows > high)
-    return outside[1:] & outside[:-1]
+    def first_hit(self, rows: Array) -> tuple[int, int] | None:
+        """The earlier of the two rows, and the channel."""
+        flat, channels, low, high = rows.ravel(), rows.shape[1], self._low, self._high
+        rest = len(flat) % len(low)
+        outside = (flat[:rest] < low[:rest]) | (flat[:rest] > high[:rest])
+        if len(flat) > rest:
+            wide = flat[rest:].reshape(-1, len(low))
+            if 1 in ((np.fmin.reduce(wide) < low) | (np.fmax.reduce(wide) > high)).tobytes():
+                outside = np.append(outside, (wide < low) | (wide > high))
+        if 1 not in outside.tobytes():  # Quicker than `any`.
+            return None
+        place = (outside[channels:] & outside[:-channels]).tobytes().find(1)
+        return None if place < 0 else divmod(place, channels)

@@ -28,7 +28,7 @@ def first_frequency_hz(samples: Array, noise: Array, period: int, rate_hz: float
     motion, least_mm = motion - motion.mean(), float(noise[valid].mean())
     scatter_mm = least_mm / (cell * valid.sum()) ** 0.5 + 0.003 * motion.std()
     poles = pencil_poles(motion[None] / scatter_mm, min(len(motion) // 3, 24))
-    shapes = np.exp(np.outer(np.arange(len(motion)), np.r_[0, poles]))
+    shapes = np.vander(np.append(1, np.exp(poles)), len(motion), increasing=True).T
     sizes = (np.abs(np.linalg.lstsq(shapes, motion + 0j)[0]) * np.abs(shapes).mean(0))[1:]
     in_first_modes = poles.imag / cell * period / (2 * math.pi)
     near = (in_first_modes > 0.5) & (in_first_modes < 1.6) & (sizes > least_mm / 4)

@@ -54,7 +54,7 @@ class Predictor:
         lowest, highest = np.minimum(predicted, latest), np.maximum(predicted, latest)
         excess = np.maximum(actual - np.maximum(highest, 0), np.minimum(lowest, 0) - actual)
         strong = excess[1:] > self._limit
-        if not strong.any():
+        if 1 not in strong.tobytes():
             return None
         weak = excess > 0.5 * self._limit
         found = (strong & weak[:-1]).any(1) & (weak[1:].sum(1) >= 2)

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from .arrays import Array
 
@@ -58,7 +57,8 @@ def _shapes(poles: Array, times: Array) -> Array:
 
 def pencil_poles(scaled: Array, lags: int) -> Array:
     """The matrix pencil method: the poles, per column, that all rows share. The noise is 1."""
-    rows = sliding_window_view(scaled, lags, axis=1).reshape(-1, lags)
+    stretches = np.arange(scaled.shape[1] - lags + 1)[:, None] + np.arange(lags)
+    rows = scaled.take(stretches, axis=1).reshape(-1, lags)
     rows = rows - rows @ np.full((lags, 1), 1 / lags)
     powers, directions = np.linalg.eigh(rows.T @ rows)
     noise_power = 1.5 * (len(rows) ** 0.5 + lags**0.5) ** 2

@@ -10,7 +10,7 @@ import numpy as np
 
 from . import ringing
 from .arrays import Array
-from .band import HALF_WIDTH_IN_SIGMAS, Gate, measure_band, twice_outside
+from .band import HALF_WIDTH_IN_SIGMAS, Gate, measure_band
 from .block import Block
 from .history import History
 from .rig import Rig
@@ -37,9 +37,8 @@ class Trigger:
         self._sensors = sensors = len(rig.sensors)
         steps = np.array([sensor.sheet.resolution_um / 1e3 for sensor in rig.sensors])
         self._least_excursion = np.maximum(4 * steps, rig.trigger.level or 0)
-        self._longest_frame = max(
-            int(np.clip(LONGEST_FRAME, *np.multiply(FRAME_LIMITS_S, timing.sample_rate_hz))), 256
-        )
+        least, most = (int(limit_s * timing.sample_rate_hz) for limit_s in FRAME_LIMITS_S)
+        self._longest_frame = max(min(LONGEST_FRAME, most), least, 256)
         self._cell = max(1, timing.period // ringing.CELLS_PER_PERIOD)
         keep = timing.pre_trigger + timing.longest + timing.coincidence
         keep = max(keep, 2 * self._longest_frame + ringing.MOST_CELLS * self._cell) + 8
@@ -136,12 +135,8 @@ class Trigger:
         if self._at >= self._frame_end:
             self._start_frame()
         start, stop = self._at, min(self._frame_end, self._history.end)
-        hit = None
-        if self._gate.crossed(self._rows(start, stop)):
-            hits = twice_outside(self._rows(start - 1, stop), self._gate.low, self._gate.high)
-            if hits.any():
-                row, channel = divmod(int(hits.argmax()), self._sensors)
-                hit = stop = start + row
+        if crossing := self._gate.first_hit(self._rows(start - 1, stop)):
+            stop = start + crossing[0]
         if self._predictor or (self._ringing and self.timing.period):
             surprise, rest = self._follow_motion(start, stop)
             if surprise is not None and (rest is None or surprise <= rest):
@@ -154,15 +149,15 @@ class Trigger:
                 self._frame_end, self._predictor = rest + 1 + 2 * self.timing.period, None
                 return None
         self._at = stop
-        if hit is not None and not self._ringing:
+        if crossing and not self._ringing:
             # Hum that has not shown a whole cycle yet outgrows an old band, but not a fresh one.
-            calm = hit - self._calm_from
-            if calm < 3 * self._longest_frame and hit - calm // 6 > self._frame_start + calm // 24:
-                self._at = self._frame_end = hit - calm // 6
+            calm = stop - self._calm_from
+            if calm < 3 * self._longest_frame and stop - calm // 6 > self._frame_start + calm // 24:
+                self._at = self._frame_end = stop - calm // 6
                 return None
-        if hit is not None:
-            self._candidate = (hit, channel)
-            self._at = max(hit - self.timing.coincidence, self._frame_start)
+        if crossing:
+            self._candidate = (stop, crossing[1])
+            self._at = max(stop - self.timing.coincidence, self._frame_start)
         return None
 
     def _start_frame(self) -> None:
@@ -202,7 +197,7 @@ class Trigger:
             weak = WEAK * rest + RINGING_WEAK * motion
         strong = np.maximum(strong, self._least_excursion)
         self._weak = np.maximum(weak, self._least_excursion / 2)
-        self._middle, self._gate = middle, Gate(middle - strong, middle + strong)
+        self._middle, self._gate = middle, Gate(middle, strong)
         self._frame_start = self._at
 
     def _follow_motion(self, start: int, stop: int) -> tuple[int | None, int | None]:
@@ -217,8 +212,8 @@ class Trigger:
         rest = -1
         if self._ringing:
             recent = cells[behind - REST_CELLS + 1 :]
-            moving = (np.abs(recent - self._rest_middle) > 1.2 * self._rest_half).any(1)
-            rest = moving.tobytes().find(bytes(REST_CELLS))
+            moving = np.abs(recent - self._rest_middle) > 1.2 * self._rest_half
+            rest = np.logical_or.reduce(moving, 1).tobytes().find(bytes(REST_CELLS))
         return (
             None if surprise is None else first + surprise * cell,
             None if rest < 0 else first + rest * cell,
@@ -229,10 +224,11 @@ class Trigger:
         hit, channel = self._candidate
         deadline = hit + self.timing.coincidence
         stop = min(deadline, self._history.end)
-        rows = self._rows(self._at - 1, stop)
-        others = twice_outside(rows, self._middle - self._weak, self._middle + self._weak)
-        others[:, channel] = self._sensors == 1
-        if others.any():
+        reach = self._weak.copy()
+        reach[channel] = np.inf
+        if self._sensors == 1 or Gate(self._middle, reach).first_hit(
+            self._rows(self._at - 1, stop)
+        ):
             return self._fire(hit)
         self._at = stop
         if stop == deadline:

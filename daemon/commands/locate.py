@@ -1,6 +1,6 @@
 """`impactd locate`"""
 
-import multiprocessing
+import gc
 import os
 import signal
 import sys
@@ -30,6 +30,7 @@ def run(args: Namespace) -> int:
     """A bad file is reported and the others are still read."""
     global _locator
     _locator, seq, status = FileLocator(load_model(args.model)), 0, 0
+    gc.freeze()  # Collections would copy the model into each worker, and slow the exit.
     with progress_bar() as progress:
         by_file = _results_by_file(args.files, lambda share: progress("Locating", share))
         for file, results in zip(args.files, by_file, strict=True):
@@ -59,6 +60,8 @@ def _results_by_file(
         for done, file in enumerate(files):
             yield _results(file, lambda share, done=done: progress((done + share) / len(files)))  # type: ignore[misc]
         return
+    import multiprocessing
+
     ignore_ctrl_c = (signal.SIGINT, signal.SIG_IGN)
     with multiprocessing.get_context("fork").Pool(workers, signal.signal, ignore_ctrl_c) as pool:
         for done, results in enumerate(pool.imap(_all_results, files, FILES_PER_TASK)):

@@ -74,7 +74,7 @@ def fit_travel_time(
         if start or round_:
             misses = centred(np.where(present, misses_us(unknowns, weights), np.nan))
             scale_us = max(robust_scale(misses), 1e-4 * spread_us)
-            weights = np.nan_to_num(4 / (3 * scale_us**2 + misses**2))
+            weights = np.nan_to_num(1 / (3 * scale_us**2 + misses**2))
         unknowns = least_squares(
             residuals, unknowns, args=(weights,), method="lm", ftol=1e-3, max_nfev=12 * len(units)
         ).x

@@ -14,7 +14,9 @@ from .signature_error import band_errors, learn_error
 
 MOST_TUNING_EVENTS = 500
 # A rival must be this much better, so that chance does not pick it.
-CLEARLY_BETTER = 0.99
+CLEARLY_BETTER = 0.97
+# Lateness and skew. Thresholds are passed late by weak, far signals, so that comes first.
+SCATTERS = ((1, 1.5), (0, 1), (1, 1), (3, 1.25))
 
 
 @dataclass(frozen=True)
@@ -93,7 +95,7 @@ class Validation:
         if self.features.scalars is None:
             return Choice(error, 1.0)
         groups = len(self.recipe.scalars)
-        return Choice(error, float(s is not None), self._pick_noise(0, 1), (1.0,) * groups)
+        return Choice(error, float(s is not None), self._pick_noise(*SCATTERS[0]), (1.0,) * groups)
 
     def _pick_noise(self, lateness: float, skew: float) -> PickNoise:
         scalars = self.features.scalars
@@ -132,13 +134,13 @@ class Validation:
         return choice
 
     def _temperatures(self, choice: Choice, hopeful: list[bool]) -> Iterator[Choice]:
-        for temperature in () if choice.signature_weight else (1.0, 2.0, 3.0):
+        for temperature in () if choice.signature_weight else (0.5, 1.0, 2.0):
             if temperature != choice.temperature:
                 yield replace(choice, temperature=temperature)
 
     def _scatters(self, choice: Choice, hopeful: list[bool]) -> Iterator[Choice]:
         if any(choice.scalar_weights):
-            for lateness, skew in ((1, 1), (0, 1.5), (1, 1.5), (3, 1.25)):
+            for lateness, skew in SCATTERS[1:]:
                 yield replace(choice, noise=self._pick_noise(lateness, skew))
 
     def _weights(self, choice: Choice, hopeful: list[bool]) -> Iterator[Choice]:
