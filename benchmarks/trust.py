@@ -1,27 +1,56 @@
 """Whether faults are caught, and whether the regions of uncalibrated models hold.
 
-python benchmarks/trust.py [faults] [drift] [uncalibrated] [days]
+python benchmarks/trust.py [faults] [piezos] [drift] [uncalibrated] [days]
 """
 
 import common  # isort: skip
 
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 from common import calibration_of, data_set, own_benches, percent, row, table, trial_of
-from faults import FAULTS, SMALL_FAULTS, moved
-from structures import DEMO, analysed, example_of, grid_mm, scores, taps, trained
+from faults import CHANNEL_FAULTS, FAULTS, SMALL_FAULTS, moved, spoil
+from structures import (
+    DEMO,
+    PiezoPlate,
+    analysed,
+    example_of,
+    grid_mm,
+    places_mm,
+    rig_of,
+    ring_mm,
+    scores,
+    taps,
+    trained,
+)
 
 from impactd.models.bench import Bench
 from impactd.models.drift import DriftWatch
 from impactd.models.locator import Locator
+from impactd.models.training.examples import folds_of
 
 EVENTS = 100
 
 
+def safety(model, trials, in_a_stream=False):
+    """The share of (samples, place) that are not located or are within twice their region; and
+    the share that are located."""
+    examples = [example_of(model.rig, model.contents.timing, *trial) for trial in trials]
+    examples = [example for example in examples if example]
+    analyses, watch = analysed(model, examples), DriftWatch(Locator(model))
+    for analysis in analyses * in_a_stream:
+        watch.judge(analysis)
+        watch.note(analysis)
+    located = np.array([analysis.located for analysis in analyses], bool)
+    with np.errstate(invalid="ignore"):
+        wrong = located & ~(scores(analyses, examples)[1] <= 2) if examples else located
+    safe, still = 1 - wrong.sum() / len(trials), located.sum() / len(trials)
+    return f"{percent(safe)} ({percent(still)})"
+
+
 def faults():
-    benches = [build() for build in list(own_benches().values())[:7]]
-    benches = [benches[index] for index in (0, 2, 4, 6)]
+    benches = [build() for build in list(own_benches().values())[:7:2]]
     models = [trained(bench.rig, bench.sample_rate_hz, calibration_of(bench)) for bench in benches]
     table(
         "Fault: safe (still located)",
@@ -31,25 +60,44 @@ def faults():
         "4 sensors, undeclared rib",
     )
     for name, fault in FAULTS.items():
-        cells = []
-        for bench, model in zip(benches, models, strict=True):
-            examples = [
-                example_of(bench.rig, model.contents.timing, *fault(bench)) for _ in range(EVENTS)
-            ]
-            examples = [example for example in examples if example]
-            analyses = analysed(model, examples)
-            located = np.array([analysis.located for analysis in analyses], bool)
-            with np.errstate(invalid="ignore"):
-                wrong = located & ~(scores(analyses, examples)[1] <= 2) if examples else located
-            cells.append(
-                f"{100 - 100 * wrong.sum() / EVENTS:.0f} % ({100 * located.sum() / EVENTS:.0f} %)"
-            )
-        row(name, *cells)
+        trials = ([fault(bench) for _ in range(EVENTS)] for bench in benches)
+        row(name, *map(safety, models, trials))
     sound = [
         analysed(model, trial_of(bench, 2 * EVENTS))
         for bench, model in zip(benches, models, strict=True)
     ]
     row("none: located", *(percent([analysis.located for analysis in each]) for each in sound))
+
+
+def piezos():
+    rig, rate_hz, examples = data_set("aachen-plate", "records")
+    out = folds_of(np.array([example.position_mm for example in examples]), 3)[0]
+    models = [trained(rig, rate_hz, list(compress(examples, ~out)))]
+    records = [[(each.window.samples, each.position_mm) for each in compress(examples, out)]]
+    for count, clip_at in ((4, 0.5), (8, np.inf)):
+        rig = rig_of("sheet", (150, 100), ring_mm(count, 190, 130), "piezo")
+        plate = PiezoPlate(rig, 1e6, count, clip_at)
+        models.append(trained(rig, 1e6, plate.examples(grid_mm(rig, 7))))
+        records.append([(plate.record(at), at) for at in places_mm(rig, EVENTS, plate.random)])
+    table("Fault: safe (still located)", "aachen-plate", "4 clipped piezos", "8 piezos")
+    for name, change in CHANNEL_FAULTS.items():
+        trials = (
+            [(spoil(samples.copy(), change, plate), at) for samples, at in each] for each in records
+        )
+        row(name, *map(safety, models, trials))
+    row("none", *map(safety, models, records))
+    row("none, in a stream", *map(safety, models, records, [True] * 3))
+
+    def late(model, trials, channel, lag):
+        for index in plate.random.permutation(len(trials)):
+            samples, at = trials[index][0].copy(), trials[index][1]
+            samples[:, channel] = np.roll(samples[:, channel], lag)
+            yield example_of(model.rig, model.contents.timing, samples, at)
+
+    table("aachen-plate: blows until `recalibrate`", *(f"on s{n}" for n in range(1, 5)))
+    for lag in (0, 3, -3):
+        streams = (list(late(models[0], records[0], channel, lag)) for channel in range(4))
+        row(f"slipped by {lag} samples", *(blows_until_advice(models[0], s) for s in streams))
 
 
 def blows_until_advice(model, examples):
@@ -142,4 +190,6 @@ def days():
 
 
 if __name__ == "__main__":
-    common.run_parts(faults=faults, drift=drift, uncalibrated=uncalibrated, days=days)
+    common.run_parts(
+        faults=faults, piezos=piezos, drift=drift, uncalibrated=uncalibrated, days=days
+    )

@@ -51,6 +51,13 @@ class Features:
         _, *rest = (None if part is None else part[events] for part in self._parts())
         return Features(self.weights[events], *rest)
 
+    def swap(self, event: int, one: int, other: int) -> None:
+        """Exchanges two sensors."""
+        scalars = None if self.scalars is None else self.scalars.mT
+        for part in (self.weights, self.spectra, scalars):
+            if part is not None:
+                part[event, [one, other]] = part[event, [other, one]]
+
     @classmethod
     def join(cls, batches: Sequence[Self]) -> "Features":
         columns = zip(*(batch._parts()[1:] for batch in batches), strict=True)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from itertools import combinations
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from .feedback import Feedback, Solution
 from .model_file import Model
 
 LEAST_SENSORS = 3
+MOST_TO_SWAP = 5  # More sensors outvote a swapped pair.
 SEARCH_FROM = 1.3
 WIDER_WITHOUT_A_SENSOR = 1.5
 # A second place is as good as the first unless it costs this much more chi-square.
@@ -71,6 +73,8 @@ class Locator:
         answer.left_out = left_out
         if rivals and not self.feedback.forward.temperature and self._is_rivalled(answer, rivals):
             answer.failed.append("ambiguous")
+        if not answer.failed and self._seems_swapped(features, solution.misfits.item(0)):
+            answer.failed.append("misfit")
         return answer
 
     def answer(self, solution: Solution, widen: float = 1) -> Answer:
@@ -112,8 +116,27 @@ class Locator:
             or found.misfits[second] < scale.limit
         ):
             return None
+        # Of two swapped channels one would stay in, and few sensors may fit a wrong place.
+        pairs = [(sensors[best], other) for other in np.delete(sensors, best)]
+        if self._misfit_if_swapped(features, pairs) < scale.limit:
+            return None
         chosen = slice(best, best + 1)
         return int(sensors[best]), trials.take(chosen), found.take(chosen), rivals.take(chosen)
+
+    def _seems_swapped(self, features: Features, misfit: float) -> bool:
+        """Without a twin, a few channels in the wrong order can still fit some place passably."""
+        sensors, typical = np.flatnonzero(features.weights[0]), self._contents.misfit.typical
+        if not self._short_waves or len(sensors) > MOST_TO_SWAP or misfit < 1.5 * typical:
+            return False
+        return self._misfit_if_swapped(features, list(combinations(sensors, 2))) < 0.7 * misfit
+
+    def _misfit_if_swapped(self, features: Features, pairs: list[tuple[int, int]]) -> float:
+        """The least, over these pairs of sensors."""
+        assert self.feedback
+        trials = features.take(np.zeros(len(pairs), int))
+        for trial, pair in enumerate(pairs):
+            trials.swap(trial, *pair)
+        return float(self.feedback.search(trials)[0].misfits.min())
 
     def _is_rivalled(self, answer: Answer, rivals: Solution) -> bool:
         if not (answer.region and answer.position_mm and answer.misfit is not None):

@@ -38,10 +38,11 @@ class MisfitScale:
     high: float
     limit: float
     steepness: float
+    widen_from: float
 
     def widening(self, misfit: float) -> float:
         """What shows as misfit has an unseen share that has moved the answer."""
-        return min(math.sqrt(1 + self.steepness * max(misfit / self.high - 1, 0)), 10)
+        return min(math.sqrt(1 + self.steepness * max(misfit / self.widen_from - 1, 0)), 10)
 
 
 @dataclass(frozen=True)

@@ -63,6 +63,8 @@ class MotionReader:
     def read(self, window: Window) -> Motion:
         motion, raw = self._without_background(window)
         self._find_peaks(motion, raw)
+        if not self._period:  # A twin knows how little a sensor may move, and judges that itself.
+            _mark_silent(motion)
         if self._drift_until:
             self._carry_drift_on(motion)
         if motion.clipped:
@@ -207,6 +209,14 @@ class MotionReader:
         noisy = motion.noise[channel] > 1e-6 * abs(top)
         if noisy and channel not in motion.clipped and abs(top) > 20 * motion.noise[channel]:
             self._mark_clipped(motion, channel, slice(flat[0], flat[-1] + 1), abs(top))
+
+
+def _mark_silent(motion: Motion) -> None:
+    """A channel is dead if it shows only noise, and none of the others is anywhere near that."""
+    sigmas = np.abs(motion.peaks) / motion.noise
+    silent = sigmas < SIGNAL_IN_SIGMAS
+    if 2 * silent.sum() < len(silent) and sigmas[~silent].min() > 4 * SIGNAL_IN_SIGMAS:
+        motion.unusable += [c for c in np.flatnonzero(silent).tolist() if c not in motion.unusable]
 
 
 def thin(rows: Array, step: int) -> Array:

@@ -9,13 +9,17 @@ from impactd.models.bench import Blow
 LEAD_PERIODS = 4
 
 
+def spoil(samples, change, bench):
+    """Changes one channel of the samples, picked at random."""
+    channel = bench.random.integers(samples.shape[1])
+    change(samples, samples[:, channel], samples[:50, channel].mean(), channel, bench)
+    return samples
+
+
 def _on_channel(change):
     def fault(bench):
         blow = bench.random_blow()
-        samples = bench.record(blow, LEAD_PERIODS)[0]
-        channel = bench.random.integers(samples.shape[1])
-        change(samples, samples[:, channel], samples[:50, channel].mean(), channel, bench)
-        return samples, (blow.x_mm, blow.y_mm)
+        return spoil(bench.record(blow, LEAD_PERIODS)[0], change, bench), (blow.x_mm, blow.y_mm)
 
     return fault
 
@@ -26,7 +30,7 @@ def _swap(samples, row, rest, channel, bench):
 
 
 def _dead(samples, row, rest, channel, bench):
-    row[:] = bench.random.normal(rest, 0.004, len(row))
+    row[:] = bench.random.normal(rest, row[:50].std(), len(row))
 
 
 def _stuck(samples, row, rest, channel, bench):
@@ -99,14 +103,17 @@ def _noise(bench):
     return samples, (np.inf, np.inf)
 
 
+CHANNEL_FAULTS = {
+    "two channels swapped": _swap,
+    "dead channel": _dead,
+    "stuck channel": _stuck,
+    "inverted channel": _scaled(-1),
+    "clipped channel": _clipped,
+    "gain off by half": _scaled(0.5, 1.5),
+    "channel slipped by 3 to 10 samples": _slipped(-3, 3, 3, 5, -10),
+}
 FAULTS = {
-    "two channels swapped": _on_channel(_swap),
-    "dead channel": _on_channel(_dead),
-    "stuck channel": _on_channel(_stuck),
-    "inverted channel": _on_channel(_scaled(-1)),
-    "clipped channel": _on_channel(_clipped),
-    "gain off by half": _on_channel(_scaled(0.5, 1.5)),
-    "channel slipped by 3 to 10 samples": _on_channel(_slipped(-3, 3, 3, 5, -10)),
+    **{name: _on_channel(change) for name, change in CHANNEL_FAULTS.items()},
     "gap": _on_channel(_gap),
     "sensor moved by 10 mm": _moved,
     "two blows at once": _two_at_once,

@@ -97,6 +97,7 @@ def test_a_blow_outside_the_area_is_flagged(demo_model):
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.filterwarnings("ignore:invalid value")
 def test_garbage_is_survived_and_never_located(demo_model, seed):
     bench = demo_bench(seed)
     samples = bench.record(Blow(-20, 35, 1, 1.2))[0]

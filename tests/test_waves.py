@@ -8,6 +8,7 @@ from structures import (
     PiezoPlate,
     analysed,
     arrival_rows,
+    example_of,
     grid_mm,
     mean_error_mm,
     places_mm,
@@ -18,7 +19,9 @@ from structures import (
     trained,
 )
 
+from impactd.models.drift import DriftWatch
 from impactd.models.errors import InputError
+from impactd.models.locator import Locator
 from impactd.models.rig import Rig, Verdict
 
 SENSORS_MM = np.array(ring_mm(6, 320, 230))
@@ -57,6 +60,64 @@ def test_dispersive_clipped_piezo_records_with_a_quantity_and_a_class():
     assert len(told) > 30
     assert np.median([abs(a.quantities["size"][0] / size - 1) for a, size in told]) < 0.15
     assert np.mean([(a.probabilities[1] > 0.5) == (size > 1.2) for a, size in told]) > 0.8
+
+
+@pytest.fixture(scope="module")
+def sheet():
+    rig = rig_of("sheet", (100, 70), [(120, 60), (-40, 90), (-120, -30), (70, -90)], "piezo")
+    plate = PiezoPlate(rig, 1e6, 2)
+    return plate, trained(rig, 1e6, plate.examples(grid_mm(rig, 8)))
+
+
+def spoilt(sheet, change, count=30):
+    plate, model = sheet
+    plate.random, examples = np.random.default_rng(3), []
+    for place_mm in places_mm(model.rig, count, plate.random):
+        samples = plate.record(place_mm)
+        change(samples)
+        examples.append(example_of(model.rig, model.contents.timing, samples, place_mm))
+    return analysed(model, examples), examples
+
+
+def test_a_dead_piezo_is_named_and_done_without(sheet):
+    def kill(samples):
+        samples[:, 1] = sheet[0].random.normal(0, 0.004, len(samples))
+
+    analyses, examples = spoilt(sheet, kill)
+    assert all(analysis.answer.left_out == [1] for analysis in analyses)
+    assert np.nanmedian(scores(analyses, examples)[0]) < 3
+
+
+def watched(model, analyses):
+    """The advice, and which of the later blows stay located with all sensors."""
+    watch = DriftWatch(Locator(model))
+    for analysis in analyses:
+        watch.judge(analysis)
+        watch.note(analysis)
+    return watch.advice, [each.located and not each.answer.left_out for each in analyses[20:]]
+
+
+@pytest.mark.parametrize("pair", [[0, 1], [1, 2], [0, 2]])
+def test_swapped_piezos_are_caught(sheet, pair):
+    def swap(samples):
+        samples[:, pair] = samples[:, pair[::-1]]
+
+    advice, located = watched(sheet[1], spoilt(sheet, swap)[0])
+    assert advice and not any(located)
+
+
+@pytest.mark.parametrize("lag", [8, 20])
+def test_a_piezo_that_runs_late_is_named(sheet, lag):
+    def slip(samples):
+        samples[:, 2] = np.roll(samples[:, 2], lag)
+
+    advice, located = watched(sheet[1], spoilt(sheet, slip)[0])
+    assert advice["sensor"] == "s3" and not any(located)
+
+
+def test_sound_piezos_raise_no_alarm(sheet):
+    advice, located = watched(sheet[1], spoilt(sheet, lambda samples: None, 80)[0])
+    assert advice is None and np.mean(located) > 0.95
 
 
 def test_a_table_with_wild_and_missing_picks(table_model):

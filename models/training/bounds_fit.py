@@ -139,10 +139,11 @@ def misfit_scale(misfits: Array, many_terms: bool, whitened: bool) -> MisfitScal
     """A `whitened` misfit is a true chi-square, which any sound blow may bring to 1."""
     typical, high, highest = np.quantile(misfits, (0.5, 0.9, 0.99)).tolist()
     if not many_terms:
-        return MisfitScale(
-            typical, max(high, 1e-9), max(highest * (1 + 10 / len(misfits)), 1e-9), 1.0
-        )
+        high = max(high, 1e-9)
+        return MisfitScale(typical, high, max(highest * (1 + 10 / len(misfits)), 1e-9), 1.0, high)
     # The less sound blows differ in misfit, the more an excess means.
     steepness = float(np.clip(2 * typical / (high - typical + 1e-9), 1, 10))
     high = max(1.05 * high, 1.15 if whitened else 1e-9)
-    return MisfitScale(typical, high, max(1.2 * highest, 2 * high), steepness)
+    # Without a twin the model's error differs much from place to place, and the misfit shows it.
+    widen_from = high if whitened else max(typical, 1e-9)
+    return MisfitScale(typical, high, max(1.2 * highest, 2 * high), steepness, widen_from)

@@ -83,11 +83,13 @@ class Learned:
     ) -> tuple[Bounds, MisfitScale, dict[str, dict[str, float]]]:
         """Also gives the summary's `validation` and `budget`."""
         noise = noise_trials(self.forward, rig.area, self.features, random, trials)
-        left_out = Errors(
-            self.labels_mm, self.left_out.positions_mm - self.labels_mm, self.left_out.covariances
-        )
+        on_plate, misfits = self.features.scalars is None, self.left_out.misfits
+        scale = misfit_scale(misfits, self.forward.signature is not None, on_plate)
+        errors_mm = self.left_out.positions_mm - self.labels_mm
+        if scale.widen_from < scale.high:  # Most regions will be widened, so that is allowed for.
+            errors_mm = errors_mm / [[scale.widening(misfit)] for misfit in misfits]
+        left_out = Errors(self.labels_mm, errors_mm, self.left_out.covariances)
         scatter_mm = float(np.hypot(*self.twin.scatter_mm)) if self.twin else 0.0
-        on_plate = self.features.scalars is None
         growth = 0.5 if on_plate else 1.0
         bounds, budget = fit_bounds(
             rig.area, noise, left_out, sites_of(self.labels_mm)[0], scatter_mm, growth
@@ -97,7 +99,6 @@ class Learned:
             **error_figures(self.errors_mm),
             "coverage": coverage_of(bounds, left_out),
         }
-        scale = misfit_scale(self.left_out.misfits, self.forward.signature is not None, on_plate)
         return bounds, scale, {"validation": figures, "budget": budget}
 
 
