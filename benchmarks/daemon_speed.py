@@ -1,14 +1,10 @@
-"""The daemon against a bare relay (socket in, ZeroMQ out): latency, idle CPU, throughput, start-up.
-
-python benchmarks/daemon_speed.py [latency] [idle] [throughput] [ready]
-"""
+"""The daemon against a bare relay (socket in, ZeroMQ out), as rows of the table of `speed.py`."""
 
 import os
 import socket
 import statistics
 import subprocess
 import sys
-import tempfile
 import threading
 import time
 from contextlib import contextmanager
@@ -16,8 +12,6 @@ from pathlib import Path
 
 import numpy as np
 import zmq
-
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from running import IMPACTD, RATE_HZ, Daemon, Sender, impactd, write_rig
 
 from impactd.daemon.config import DEMO_RIG, load_rig_file
@@ -114,7 +108,12 @@ def latency(folder):
     for name, share in (("median", 50), ("99th percentile", 99)):
         mine, theirs = np.percentile(ours, share), np.percentile(bare, share)
         work = f"Last sample to subscriber, {name} of {len(ours)}"
-        yield work, f"{mine:.2f} ms", f"relay: {theirs:.2f} ms", mine / theirs, "at most 5"
+        yield (
+            work,
+            f"{mine:.2f} ms",
+            f"relay: {theirs:.2f} ms",
+            f"{mine / theirs:.1f} times as long",
+        )
 
 
 def cpu_s(pid):
@@ -138,9 +137,9 @@ def idle(folder):
 
     ours = percent(lambda sender: daemon(sender, folder))
     work = "CPU on 4 quiet channels at 50 kHz, in 10 ms blocks"
-    for name, marks, target in (("relay", [], "at most 2"), ("only draining", [2**62], "none")):
+    for name, marks in (("relay", []), ("only reading the socket", [2**62])):
         bare = percent(lambda sender, marks=marks: relay(sender, marks))
-        yield work, f"{ours:.2f} %", f"{name}: {bare:.2f} %", ours / bare, target
+        yield work, f"{ours:.2f} %", f"{name}: {bare:.2f} %", f"{ours / bare:.1f} times as much"
 
 
 def wide_rig(folder, source, model):
@@ -176,7 +175,8 @@ def throughput(folder):
         work = (
             f"16 channels at 500 kHz over TCP, {seconds} s, {found} of {20 * seconds} blows found"
         )
-        yield work, f"{taken_s:.2f} s", f"real time: {seconds} s", seconds / taken_s, "at least 10"
+        ratio = f"{seconds / taken_s:.1f} times as fast"
+        yield work, f"{taken_s:.2f} s", f"real time: {seconds} s", ratio
 
 
 def ready(folder):
@@ -202,17 +202,4 @@ def ready(folder):
             bare.append(time.perf_counter() - began_s)
     mine, theirs = statistics.median(ours[1:]), statistics.median(bare[1:])
     baseline = f"importing its libraries: {theirs:.2f} s"
-    yield "`run` until ready", f"{mine:.2f} s", baseline, mine / theirs, "at most 2"
-
-
-def main():
-    parts = {part.__name__: part for part in (latency, idle, throughput, ready)}
-    print("| Work | impactd | Baseline | Ratio | Target |\n|---|---|---|---|---|")
-    for name in sys.argv[1:] or parts:
-        with tempfile.TemporaryDirectory() as folder:
-            for work, ours, baseline, ratio, target in parts[name](Path(folder)):
-                print(f"| {work} | {ours} | {baseline} | {ratio:.1f} | {target} |", flush=True)
-
-
-if __name__ == "__main__":
-    main()
+    yield "`run` until ready", f"{mine:.2f} s", baseline, f"{mine / theirs:.1f} times as long"

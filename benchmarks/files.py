@@ -1,6 +1,6 @@
 """Reading records against bare NumPy, and what becomes of the sample files of each format.
 
-python benchmarks/files.py [--data FOLDER] [--megabytes 1000]
+python benchmarks/files.py [--megabytes 1000]
 """
 
 import argparse
@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
+from common import DATA
 
 from impactd.daemon.config import load_rig_file
 from impactd.drivers.files.records import open_record, write_record
@@ -114,8 +115,7 @@ def samples(data):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
-    parser.add_argument("--data", type=Path, default=Path(__file__).parents[2] / "shared" / "data")
     parser.add_argument("--megabytes", type=int, default=1000, help="of the longest recording")
     args = parser.parse_args()
-    speed(args.data, args.megabytes)
-    samples(args.data)
+    speed(DATA, args.megabytes)
+    samples(DATA)

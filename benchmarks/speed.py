@@ -1,6 +1,6 @@
 """Speed beside the peers, each pair in the same run. `make bench` runs this.
 
-python benchmarks/speed.py [window] [trigger] [locate] [start] [study] [training] [daemon]
+speed.py [window] [trigger] [daemon] [locate] [start] [study] [training] [growth]
 """
 
 import common  # isort: skip
@@ -14,9 +14,11 @@ from pathlib import Path
 
 import numpy as np
 from common import DATA, row, table
+from daemon_speed import blows, idle, latency, ready, throughput
 from scipy.optimize import least_squares
 from structures import DEMO, analysed, demo_bench, taps
 
+from impactd.daemon import api
 from impactd.daemon.config import DEMO_RIG
 from impactd.daemon.finding_fields import finding_of
 from impactd.daemon.messages import encode, offline_impact
@@ -35,6 +37,14 @@ WAVE_SPEED_MM_S = 5e5
 SCRATCH = tempfile.TemporaryDirectory()
 # An installed package has its bytecode compiled.
 ENVIRONMENT = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": SCRATCH.name}
+LAUNCHER = """
+import os, sys
+quiet = [(os.POSIX_SPAWN_OPEN, stream, os.devnull, os.O_WRONLY, 0) for stream in (1, 2)]
+child = os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet)
+_, status, usage = os.wait4(child, 0)
+print(usage.ru_maxrss)
+sys.exit(status != 0)
+"""
 
 
 def best_s(*jobs, repeats=5):
@@ -51,15 +61,9 @@ def command(*words):
     """A job that runs a command, and notes its peak memory."""
 
     def job():
-        with subprocess.Popen(
-            list(map(str, words)),
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            env=ENVIRONMENT,
-        ) as process:
-            _, status, usage = os.wait4(process.pid, 0)
-        assert status == 0, words
-        job.megabytes = usage.ru_maxrss / 1024
+        # A child's peak counts its parent's, so a small process starts it.
+        line = [sys.executable, "-ISc", LAUNCHER, *map(str, words)]
+        job.megabytes = int(subprocess.check_output(line, env=ENVIRONMENT)) / 1024
 
     return job
 
@@ -239,7 +243,42 @@ def training():
 
 
 def daemon():
-    subprocess.run([sys.executable, Path(__file__).with_name("daemon_speed.py")], check=True)
+    for part in (latency, idle, throughput, ready):
+        with tempfile.TemporaryDirectory() as folder:
+            for cells in part(Path(folder)):
+                row(*cells)
+
+
+def growth():
+    folder, model = Path(SCRATCH.name), api.load_model(MODEL)
+    rig_path, tennis = DATA / "table-tennis" / "rig.toml", DATA / "table-tennis" / "20160303.csv"
+    command(IMPACTD, "train", rig_path, tennis, "--out", folder / "t.onnx")()
+    heading, *rows = tennis.read_text().splitlines(keepends=True)
+
+    def jobs(count):
+        records, arrivals = folder / f"records{count}", folder / f"table{count}.csv"
+        arrivals.write_text(heading + "".join((rows * count)[: 10 * count]))
+        command(IMPACTD, "simulate", "--count", count, "--out", records)()
+        samples = blows(DEMO, 50e3, count, 0.1)
+
+        def simulate():
+            with tempfile.TemporaryDirectory() as out:
+                command(IMPACTD, "simulate", "--count", count, "--out", out)()
+
+        study = ("uncertainty", MODEL, records / "0000.csv", "--trials", 100 * count)
+        return {
+            "`simulate`, 100 blows": simulate,
+            "`evaluate`, 100 records": command(IMPACTD, "evaluate", MODEL, records),
+            "`locate`, 1,000 table rows": command(IMPACTD, "locate", folder / "t.onnx", arrivals),
+            "`uncertainty`, 10,000 trials": command(IMPACTD, *study),
+            "`api.locate`, 10 s with 100 blows": lambda: api.locate(model, samples),
+        }
+
+    table("Work", "Time", "Ten times as much", "Ratio")
+    small, large = jobs(100), jobs(1000)
+    for name in small:
+        small_s, large_s = best_s(small[name], large[name], repeats=2)
+        row(name, f"{small_s:.2f} s", f"{large_s:.2f} s", f"{large_s / small_s:.1f}")
 
 
 if __name__ == "__main__":
@@ -247,9 +286,10 @@ if __name__ == "__main__":
     common.run_parts(
         window=window,
         trigger=trigger,
+        daemon=daemon,
         locate=locate,
         start=start,
         study=study,
         training=training,
-        daemon=daemon,
+        growth=growth,
     )

@@ -25,15 +25,16 @@ class Pipeline:
     def __init__(
         self, rig: Rig, sample_rate_hz: float, model: Model | None, live: bool = True
     ) -> None:
-        """A pipeline that is not live skips the ring-down and the watch for drift."""
+        """A pipeline that is not live skips what changes no impact: the ring-down and advice."""
         self.rig, self.sample_rate_hz, self._live = rig, sample_rate_hz, live
         self._next: Analyser | None = None
-        self._use(self._analyser_for(model))
+        self.analyser = self._analyser_for(model)
         self.restart()
 
     def restart(self) -> None:
         """For another recording."""
         self._trigger = Trigger(self.rig, self.analyser.timing)
+        self._watch_afresh()
         self._ringing: tuple[int, int] | None = None  # A window's first sample; its free ringing's.
 
     def _analyser_for(self, model: Model | None) -> Analyser:
@@ -44,7 +45,12 @@ class Pipeline:
 
     def _use(self, analyser: Analyser) -> None:
         self.analyser, self._next = analyser, None
-        self._drift = DriftWatch(analyser.locator) if analyser.locator and self._live else None
+        self._watch_afresh()
+
+    def _watch_afresh(self) -> None:
+        locator = self.analyser.locator
+        wanted = locator and (self._live or not locator.model.contents.force)
+        self._drift = DriftWatch(locator) if locator and wanted else None
 
     def swap(self, model: Model) -> None:
         """Takes effect once no blow is under way. Raises InputError and changes nothing."""

@@ -128,11 +128,13 @@ def test_three_taps_fit_a_new_specimen_and_bad_taps_are_turned_away(tmp_path):
     assert (folder / "previous.onnx").read_bytes() == DEMO_MODEL.read_bytes()
 
 
-def test_nine_points_calibrate_a_rig(tmp_path):
+@pytest.mark.parametrize("options", [[], ["--refine"]])
+def test_nine_points_calibrate_a_rig_with_a_knocked_sensor(tmp_path, options):
     with (
         emulated(tmp_path) as (plate, daemon),
-        Terminal(daemon.rig_path, "--taps", 1, "--out", tmp_path / "taps") as terminal,
+        Terminal(daemon.rig_path, "--taps", 1, "--out", tmp_path / "taps", *options) as terminal,
     ):
+        plate.bench.sensors_mm[1] += (2, -2)
         for _ in range(9):
             tap(plate, terminal.target())
             assert terminal.answer() == "kept"
