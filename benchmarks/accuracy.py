@@ -221,7 +221,8 @@ def force():
 
 def disturbances():
     bench = Bench(DEMO, RATE_HZ, 21)
-    model, random = trained(DEMO, RATE_HZ, taps(bench, grid_mm(DEMO, 5), 3)), bench.random
+    model = trained(DEMO, RATE_HZ, taps(bench, grid_mm(DEMO, 5), 3))
+    random = bench.random
 
     def report(name, examples, model=model):
         analyses = analysed(model, examples)
@@ -317,7 +318,8 @@ def refine():
     five = Rig(**DEMO.model_dump() | {"sensors": [*DEMO.sensors, fifth]})
     bench = Bench(five, RATE_HZ, 22)
     at_mm, nine_mm = places_mm(DEMO, 150, bench.random), 0.8 * grid_mm(DEMO, 3)
-    model, trial = trained(DEMO, RATE_HZ, taps(bench, grid_mm(DEMO, 5), 3)), taps(bench, at_mm)
+    model = trained(DEMO, RATE_HZ, taps(bench, grid_mm(DEMO, 5), 3))
+    trial = taps(bench, at_mm)
     original_mm = mean_error_mm(model, trial)
 
     def of_four(examples):

@@ -53,7 +53,9 @@ def multilateration(rig, known, unknown):
         return np.abs(misses - np.nanmedian(misses, axis=1, keepdims=True))
 
     slowness = min(np.geomspace(0.05, 20, 200), key=lambda tried: np.nanmean(misses_us(tried)))
-    low_mm, high_mm, scale_us = rig.area.low_mm, rig.area.high_mm, np.nanmedian(misses_us(slowness))
+    low_mm = rig.area.low_mm
+    high_mm = rig.area.high_mm
+    scale_us = np.nanmedian(misses_us(slowness))
     bounds = (np.r_[low_mm, -np.inf], np.r_[high_mm, np.inf])
     return np.array(
         [

@@ -81,10 +81,8 @@ def decoders():
                 )
                 return len(values) / min(seconds) / 1e6
 
-            ours, plain = (
-                speed(decoder.feed),
-                speed(lambda data, name=name: plain_python(name, data)),
-            )
+            ours = speed(decoder.feed)
+            plain = speed(lambda data, name=name: plain_python(name, data))
             print(f"| {name} | {count:,} | {ours:.1f} | {plain:.1f} | {ours / plain:.1f} |")
 
 

@@ -105,7 +105,8 @@ def samples(data):
         for path in sorted(data.glob(pattern)):
             try:
                 recording = open_record(path, rig, assumed_rate_hz=1)
-                count, rate_hz = list(recording.blocks())[-1].end, recording.file_rate_hz
+                count = list(recording.blocks())[-1].end
+                rate_hz = recording.file_rate_hz
                 rate = "the rig's rate" if rate_hz == 1 else f"{rate_hz:,.7g} Hz"
                 result = f"{count:,} samples at {rate}"
             except InputError as error:

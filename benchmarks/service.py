@@ -114,7 +114,9 @@ def soak(folder):
     bench, count = stream.bench, round(hours * 360)
     struck = [bench.random_blow() for _ in range(97)]
     signals = [bench.strike(blow).at(-0.1, RATE_HZ, RATE_HZ) for blow in struck]
-    quiet, chance, memory_mb = stream.take(60 * RATE_HZ).T.copy(), random.Random(0), []
+    quiet = stream.take(60 * RATE_HZ).T.copy()
+    chance = random.Random(0)
+    memory_mb = []
 
     def send(pid):
         for index in range(count):

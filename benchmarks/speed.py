@@ -72,7 +72,8 @@ def window():
     from vallenae.timepicker import aic
 
     model = load_model(MODEL)
-    analyser, rate_hz = Analyser(model.rig, model.contents.timing, model), model.sample_rate_hz
+    analyser = Analyser(model.rig, model.contents.timing, model)
+    rate_hz = model.sample_rate_hz
     bench, sensors_mm = demo_bench(1), model.rig.sensors_mm
     windows = [example.window for example in taps(bench, [None] * 200)]
 
@@ -181,10 +182,8 @@ def start():
 
 def study():
     model, random = load_model(MODEL), np.random.default_rng(0)
-    analyser, (blow,) = (
-        Analyser(model.rig, model.contents.timing, model),
-        analysed(model, taps(demo_bench(1), [(-5, -35)])),
-    )
+    analyser = Analyser(model.rig, model.contents.timing, model)
+    (blow,) = analysed(model, taps(demo_bench(1), [(-5, -35)]))
     perturber = Perturber(
         model.rig, model.contents.timing, model.contents.recipe, "feedback", "normal"
     )

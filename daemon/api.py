@@ -63,7 +63,8 @@ def read_record(path: AnyPath, rig: Rig | AnyPath) -> Record:
 
 def locate(model: Model, samples: ArrayLike, sample_rate_hz: float | None = None) -> list[Event]:
     """The impacts in an array of (samples, channels), by default at the model's rate."""
-    rows, channels = np.array(samples, np.float32, order="C"), model.rig.channel_names
+    rows = np.array(samples, np.float32, order="C")
+    channels = model.rig.channel_names
     if rows.ndim != 2 or rows.shape[1] != len(channels):
         raise InputError(
             f"the array is {rows.shape}; it needs a column for each of {', '.join(channels)}"
@@ -101,9 +102,8 @@ def train(
     seed: int = 0,
     progress: Progress = _silent,
 ) -> Model:
-    from ..models.training.train import (
-        train as train_model,  # SciPy's optimisers are slow to import.
-    )
+    # SciPy's optimisers are slow to import.
+    from ..models.training.train import train as train_model
 
     rig_file = load_rig_file(Path(rig_path))
     rig, rate_hz = rig_file.rig, rig_file.source.sample_rate_hz

@@ -191,7 +191,8 @@ class Feed:
             log.warning(
                 "%s: the store lacks %d impacts up to %d", self.rig, missing, page["through"]
             )
-        self._cursor, self._newest = max(self._cursor or 0, page["through"]), page["seq"]
+        self._cursor = max(self._cursor or 0, page["through"])
+        self._newest = page["seq"]
         return page["impacts"]
 
     def _ask(self, request: dict[str, Any]) -> list[bytes]:

@@ -113,7 +113,9 @@ class _Search:
     def _rough_lags(self, radius: int) -> dict[int, list[int]]:
         """By how much each channel's start of the blow may follow the trigger, likeliest first."""
         window, timing = self._window, self._analyser.timing
-        live, trusted, motion = self._live, self._trusted, _motion(self._rows, timing.lead)
+        live = self._live
+        trusted = self._trusted
+        motion = _motion(self._rows, timing.lead)
         if not (onsets := self._onsets(motion, live)):
             return {}
         guide = max(onsets, key=lambda c: (c in trusted, np.abs(motion[:, c]).max()))

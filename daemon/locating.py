@@ -65,7 +65,8 @@ class FileLocator:
         return Analyser(self.model.rig, None, self.model)
 
     def rows(self, path: Path) -> Iterator[tuple[Analyser, Analysis]]:
-        analyser, table = self.table_analyser(path), read_table(path, self.model.rig)
+        analyser = self.table_analyser(path)
+        table = read_table(path, self.model.rig)
         peaks = repeat(None) if table.peaks is None else table.peaks
         for analysis in analyse_rows(analyser, zip(table.arrivals_us, peaks, strict=False)):
             yield analyser, analysis

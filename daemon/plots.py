@@ -48,10 +48,8 @@ def write_error_map(path: Path, rig: Rig, labels_mm: Array, found_mm: Array) -> 
     ]
     if (sensors_mm := rig.sensors_mm) is not None:
         x_mm, y_mm = sensors_mm.T.tolist()
-        names, marker = (
-            [html.escape(name) for name in rig.sensor_names],
-            {"symbol": "square", "color": "black"},
-        )
+        names = [html.escape(name) for name in rig.sensor_names]
+        marker = {"symbol": "square", "color": "black"}
         traces.append(
             {
                 "x": x_mm,
@@ -73,24 +71,18 @@ def write_error_map(path: Path, rig: Rig, labels_mm: Array, found_mm: Array) -> 
 
 
 def write_histograms(path: Path, study: dict[str, Any]) -> None:
-    traces, layout = (
-        [],
-        {
-            "grid": {"rows": 1, "columns": 2, "pattern": "independent"},
-            "showlegend": False,
-            "bargap": 0,
-        },
-    )
+    traces = []
+    layout = {
+        "grid": {"rows": 1, "columns": 2, "pattern": "independent"},
+        "showlegend": False,
+        "bargap": 0,
+    }
     for name, axis in (("x", ""), ("y", "2")):
         figures = study[name]
-        edges_mm, counts = (
-            np.array(figures["histogram"]["edges_mm"]),
-            figures["histogram"]["counts"],
-        )
-        middles_mm, deviation_mm = (
-            (edges_mm[1:] + edges_mm[:-1]) / 2,
-            figures["standard_deviation_mm"] or 1,
-        )
+        edges_mm = np.array(figures["histogram"]["edges_mm"])
+        counts = figures["histogram"]["counts"]
+        middles_mm = (edges_mm[1:] + edges_mm[:-1]) / 2
+        deviation_mm = figures["standard_deviation_mm"] or 1
         normal = np.exp(-(((middles_mm - figures["mean_mm"]) / deviation_mm) ** 2) / 2)
         shared = {"x": middles_mm.tolist(), "xaxis": f"x{axis}", "yaxis": f"y{axis}"}
         traces.append({**shared, "type": "bar", "y": counts, "name": "trials"})

@@ -37,7 +37,8 @@ class Analyser:
 
     def measure(self, window: Window) -> Analysis:
         """The part that needs no model."""
-        motion, us_per_row = self.reader.motions.read(window), self.reader.us_per_row
+        motion = self.reader.motions.read(window)
+        us_per_row = self.reader.us_per_row
         rows = picks.arrivals(motion)
         return Analysis(
             [row * us_per_row for row in rows],
@@ -182,13 +183,12 @@ class Analyser:
 
     def _run_small_networks(self, analysis: Analysis) -> None:
         assert self.model and self.model.contents.quantities
-        networks, descriptors = self.model.contents.quantities, self.descriptors(analysis)
+        networks = self.model.contents.quantities
+        descriptors = self.descriptors(analysis)
         if not networks.covers(descriptors):
             return
-        ports, inputs = (
-            ["quantities", "classes", "force_history"],
-            descriptors[None].astype(np.float32),
-        )
+        ports = ["quantities", "classes", "force_history"]
+        inputs = descriptors[None].astype(np.float32)
         values, classes, history = (out[0] for out in self.model.run(ports, "descriptors", inputs))
         found = {
             q.name: q.estimate(v) for q, v in zip(networks.columns, values.tolist(), strict=False)
@@ -203,10 +203,8 @@ class Analyser:
                 * 1e6
                 / self.timing.sample_rate_hz
             )
-            times_ms, knots_ms = (
-                (times_us - analysis.first_arrival_us) / 1e3,
-                networks.history_times_ms(len(history)),
-            )
+            times_ms = (times_us - analysis.first_arrival_us) / 1e3
+            knots_ms = networks.history_times_ms(len(history))
             analysis.force.force_N = np.interp(times_ms, knots_ms, history.clip(0), left=0, right=0)
         analysis.quantities.update(found)
         if self.rig.verdict and self.rig.verdict.classes == networks.classes:

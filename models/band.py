@@ -43,7 +43,10 @@ class Gate:
 
     def first_hit(self, rows: Array) -> tuple[int, int] | None:
         """The earlier of the two rows, and the channel."""
-        flat, channels, low, high = rows.ravel(), rows.shape[1], self._low, self._high
+        flat = rows.ravel()
+        channels = rows.shape[1]
+        low = self._low
+        high = self._high
         rest = len(flat) % len(low)
         outside = (flat[:rest] < low[:rest]) | (flat[:rest] > high[:rest])
         if len(flat) > rest:

@@ -20,13 +20,15 @@ class Ellipse(NamedTuple):
 
     def reach(self, dx_mm: float, dy_mm: float) -> float:
         """How many times the ellipse must grow to hold this offset from its centre."""
-        c, s = math.cos(math.radians(self.angle_deg)), math.sin(math.radians(self.angle_deg))
+        c = math.cos(math.radians(self.angle_deg))
+        s = math.sin(math.radians(self.angle_deg))
         along, across = c * dx_mm + s * dy_mm, c * dy_mm - s * dx_mm
         return math.hypot(along / self.semi_major_mm, across / self.semi_minor_mm)
 
     def misses(self, area: Area, x_mm: float, y_mm: float) -> bool:
         """Whether all of the ellipse about this point is beyond one side of the area."""
-        c, s = math.cos(math.radians(self.angle_deg)), math.sin(math.radians(self.angle_deg))
+        c = math.cos(math.radians(self.angle_deg))
+        s = math.sin(math.radians(self.angle_deg))
         half_x = math.hypot(self.semi_major_mm * c, self.semi_minor_mm * s)
         half_y = math.hypot(self.semi_major_mm * s, self.semi_minor_mm * c)
         inside_x = area.x_mm[0] - half_x <= x_mm <= area.x_mm[1] + half_x
@@ -48,10 +50,8 @@ class Bounds:
     def cell(self, x_mm: float, y_mm: float) -> tuple[int, int]:
         (left, right), (bottom, top) = self.area.x_mm, self.area.y_mm
         columns, rows, _ = self.scales.shape
-        i, j = (
-            int((x_mm - left) / (right - left) * columns),
-            int((y_mm - bottom) / (top - bottom) * rows),
-        )
+        i = int((x_mm - left) / (right - left) * columns)
+        j = int((y_mm - bottom) / (top - bottom) * rows)
         return min(max(i, 0), columns - 1), min(max(j, 0), rows - 1)
 
     def ellipse(

@@ -69,7 +69,8 @@ def strike(modes: Modes, blow: Blow, hertz: float, membrane: Array | None = None
         overlap_m = place_m + speed_m_s * step_s / 2 - float(shape @ ahead_m)
         force_N = 0.0
         if overlap_m > 0:
-            force_N, last_touch = _contact_force(overlap_m, give_m_N, hertz), len(forces)
+            force_N = _contact_force(overlap_m, give_m_N, hertz)
+            last_touch = len(forces)
         elif (len(forces) - last_touch) * step_s > period_s * (0.5 if speed_m_s < 0 else 1.5):
             break
         loads = shape * force_N

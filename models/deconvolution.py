@@ -96,10 +96,8 @@ class ModalTwin:
         # Knots lie further apart at higher frequencies, where a force's spectrum is smoother.
         places = np.log1p(0.08 * bins / padding) / 0.12
         nearness = np.exp(-((places[:, None] - np.arange(int(places[-1]) + 2)) ** 2))
-        gathering, spreading = (
-            nearness / nearness.sum(0),
-            (nearness / nearness.sum(1, keepdims=True)).T.copy(),
-        )
+        gathering = nearness / nearness.sum(0)
+        spreading = (nearness / nearness.sum(1, keepdims=True)).T.copy()
         inertia = s * s + 2 * (self.damping * self.natural)[:, None] * s
 
         @lru_cache(maxsize=12)
@@ -166,10 +164,8 @@ class Struck:
     def _force(self, values: Array, noise: float, weights: Array) -> tuple[Array, Array, Array]:
         """The force's spectrum, the filter's gain, and the inverse of the noise's power."""
         plan, weights = self._plan, weights[:, None]
-        transfer, spectra = (
-            self._responses[:-1] * plan.skew * weights,
-            self._spectra(values) * weights,
-        )
+        transfer = self._responses[:-1] * plan.skew * weights
+        spectra = self._spectra(values) * weights
         power = dot_along(transfer, transfer, axis=0).real
         raw = dot_along(transfer, spectra, axis=0) / power
         explained = (raw * raw.conj()).real * power
@@ -200,9 +196,8 @@ class Struck:
             both[1] -= relief_mm[: len(plan.window)]
         both = both[:, :valid]
         top = int(np.abs(both[0]).argmax())
-        force_N, deflection_mm = (
-            both if both[0, top] > 0 else -both
-        )  # Heads may look at either face.
+        # Heads may look at either face.
+        force_N, deflection_mm = both if both[0, top] > 0 else -both
         force_N *= math.exp(self._log_correction)
         noise_N = math.sqrt(2 * gain * gain @ (1 / clarity)) * plan.growth[top] / plan.size
         edge = max(int(gain.sum()), 4)

@@ -59,7 +59,8 @@ class DriftWatch:
         doubted = self._distrusted
         if self._signature:
             self._failed.append("misfit" in analysis.answer.failed)
-            named, names = self._changed or self._blamed_sensor(), self._contents.rig.sensor_names
+            named = self._changed or self._blamed_sensor()
+            names = self._contents.rig.sensor_names
             left_out = [names[channel] for channel in analysis.answer.left_out]
             relies_on_it = named is not None and named["sensor"] not in left_out
             doubted = relies_on_it or sum(self._failed) >= FAILED_BLOWS

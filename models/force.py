@@ -45,10 +45,8 @@ class ForceLaw:
 
     def own_doubts(self, blow: Deconvolved) -> list[float]:
         """The part of each quantity's interval that this blow's noise, sharpness and depth give."""
-        noise, depth = (
-            2 * blow.noise_N / (float(blow.force_N.max()) + 1e-300),
-            0.12 * blow.stretching,
-        )
+        noise = 2 * blow.noise_N / (float(blow.force_N.max()) + 1e-300)
+        depth = 0.12 * blow.stretching
         return [
             math.hypot(noise, depth, doubt * blow.sharpness**1.5) for doubt in self.sharp_doubts
         ]
@@ -112,8 +110,10 @@ def summarise(force_N: Array, noise_N: float, sample_rate_hz: float) -> tuple[Ar
     # Ripple long after a sharp blow is no second touch.
     firm = np.flatnonzero(force_N >= min(max(4 * level_N, 6 * noise_N), force_N.item(top)))
     touching, pushing = (force_N > level_N).tobytes(), (force_N > 0).tobytes()
-    first, last = touching.rfind(0, 0, firm[0]) + 1, touching.find(0, firm[-1]) % (len(force_N) + 1)
-    begin, end = pushing.rfind(0, 0, first) + 1, pushing.find(0, last) % (len(force_N) + 1)
+    first = touching.rfind(0, 0, firm[0]) + 1
+    last = touching.find(0, firm[-1]) % (len(force_N) + 1)
+    begin = pushing.rfind(0, 0, first) + 1
+    end = pushing.find(0, last) % (len(force_N) + 1)
     history = np.zeros(len(force_N))
     history[begin:end] = force_N[begin:end]
     impulse_N_s = float(history.sum()) / sample_rate_hz

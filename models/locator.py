@@ -125,7 +125,8 @@ class Locator:
 
     def _seems_swapped(self, features: Features, misfit: float) -> bool:
         """Without a twin, a few channels in the wrong order can still fit some place passably."""
-        sensors, typical = np.flatnonzero(features.weights[0]), self._contents.misfit.typical
+        sensors = np.flatnonzero(features.weights[0])
+        typical = self._contents.misfit.typical
         if not self._short_waves or len(sensors) > MOST_TO_SWAP or misfit < 1.5 * typical:
             return False
         return self._misfit_if_swapped(features, list(combinations(sensors, 2))) < 0.7 * misfit

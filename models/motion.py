@@ -103,14 +103,16 @@ class MotionReader:
 
     def _carry_drift_on(self, motion: Motion) -> None:
         """A floating plate goes on at the speed that it has, long after the window."""
-        count, last = motion.values.shape[1], min(2 * self._period, motion.values.shape[1] // 2)
+        count = motion.values.shape[1]
+        last = min(2 * self._period, motion.values.shape[1] // 2)
         if last < 2 or count >= self._drift_until:
             return
         line = np.vander(np.arange(-last, self._drift_until - count), 2).T
         smooth = np.hanning(last + 2)[1:-1]
         drift = (motion.values[:, -last:] * smooth) @ np.linalg.pinv(line[:, :last] * smooth) @ line
         ringing = float((motion.values[:, -last:] - drift[:, :last]).std())
-        motion.seen, motion.values = count, np.hstack([motion.values, drift[:, last:]])
+        motion.seen = count
+        motion.values = np.hstack([motion.values, drift[:, last:]])
         if motion.filled_doubt is not None:
             motion.filled_doubt = np.pad(motion.filled_doubt, (0, self._drift_until - count))
         if motion.background_doubt is not None:
@@ -223,10 +225,8 @@ def thin(rows: Array, step: int) -> Array:
     """Means of `step` rows, of those that are valid."""
     if step == 1:
         return rows
-    cells, ones = (
-        rows[: len(rows) // step * step].reshape(-1, step, rows.shape[1]),
-        np.ones(step, np.float32),
-    )
+    cells = rows[: len(rows) // step * step].reshape(-1, step, rows.shape[1])
+    ones = np.ones(step, np.float32)
     means = ones @ cells / step
     if math.isnan(means.sum()):
         counts = ones @ np.isfinite(cells)

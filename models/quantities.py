@@ -48,7 +48,8 @@ def describe_motion(motion: Motion, onset_row: float, length: int) -> list[float
     """The logarithms of a motion's strength, duration and sharpness; and its clipped share."""
     values = np.delete(motion.values[:, :length], motion.unusable, axis=0)
     energy = dot_along(values, values, axis=0)
-    total, rise = float(energy.sum()) + 1e-300, np.diff(values[:, :: max(1, length // 128)])
+    total = float(energy.sum()) + 1e-300
+    rise = np.diff(values[:, :: max(1, length // 128)])
     middle = float(np.searchsorted(energy.cumsum(), total / 2))
     figures = (total / len(values), max(middle - onset_row, 1), (rise**2).sum() / total + 1e-300)
     return [*(math.log(figure) for figure in figures), len(motion.clipped) / len(motion.values)]

@@ -51,7 +51,8 @@ class Predictor:
         motion = cells - self._centre
         predicted = (_lagged(motion) @ self._filter).reshape(-1, cells.shape[1])
         actual, latest = motion[LOOK_BACK:], motion[LOOK_BACK - HORIZON : -HORIZON]
-        lowest, highest = np.minimum(predicted, latest), np.maximum(predicted, latest)
+        lowest = np.minimum(predicted, latest)
+        highest = np.maximum(predicted, latest)
         excess = np.maximum(actual - np.maximum(highest, 0), np.minimum(lowest, 0) - actual)
         strong = excess[1:] > self._limit
         if 1 not in strong.tobytes():

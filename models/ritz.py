@@ -115,7 +115,8 @@ class Ritz:
         """The matrices of a strip across the plate, per metre of width: as a beam in bending and
         in torsion, as a plate of this stiffness, and as a mass."""
         c, s = math.cos(angle_rad), math.sin(angle_rad)
-        direction, half_mm = np.array([c, s]), 1e3 * np.array([self.x.half_m, self.y.half_m])
+        direction = np.array([c, s])
+        half_mm = 1e3 * np.array([self.x.half_m, self.y.half_m])
         lines_mm, lengths_m = [], []
         for across in (-0.3, 0.3):
             foot_mm = (offset_mm + across * width_mm) * np.array([-s, c])
@@ -126,10 +127,8 @@ class Ritz:
                 foot_mm + np.outer(start_mm + (self.x.nodes + 1) * length_mm / 2, direction)
             )
             lengths_m.append(self.x.weights / self.x.weights.sum() * length_mm / 2e3)
-        points_mm, roots = (
-            np.vstack(lines_mm).clip(-half_mm, half_mm),
-            np.sqrt(np.hstack(lengths_m))[:, None],
-        )
+        points_mm = np.vstack(lines_mm).clip(-half_mm, half_mm)
+        roots = np.sqrt(np.hstack(lengths_m))[:, None]
         xx, yy, xy = bends = np.array(
             [roots * factor * self.at(points_mm, x, y) for x, y, factor in CURVATURES]
         )

@@ -41,10 +41,13 @@ def relieve(
     twin: ModalTwin, reader: FeatureReader, feedback: Feedback, analysis: Analysis, start_mm: Array
 ) -> tuple[Array, Array]:
     """Changes the analysis. Gives the feedback's unknowns, and the restraints that fit best."""
-    motion, features, weights = analysis.motion, analysis.features, sound_weights(analysis)
+    motion = analysis.motion
+    features = analysis.features
+    weights = sound_weights(analysis)
     signature, laplace = feedback.forward.signature, reader.laplace
     assert motion and laplace and signature and features.spectra is not None
-    noise, trust = float((motion.noise * weights).max()), features.weights[:, :, None]
+    noise = float((motion.noise * weights).max())
+    trust = features.weights[:, :, None]
     covariances = laplace.covariance(motion, noise, LEFT_OVER_DOUBT)[None]
     centre = np.r_[start_mm, 0.0, twin.restraints]
     prior = (
@@ -73,15 +76,14 @@ def relieve(
             gram[:-1, :-1] + np.diag(prior), gram[-1, :-1] - prior * (guess - centre)
         )
         guess = np.r_[feedback.within_reach(guess[:3]), guess[3:].clip(-0.2, 2)]
-        relief_mm, loads = (
-            np.tensordot(guess[3:], reliefs_mm, 1),
-            np.tensordot(guess[3:], unit_loads, 1),
-        )
+        relief_mm = np.tensordot(guess[3:], reliefs_mm, 1)
+        loads = np.tensordot(guess[3:], unit_loads, 1)
         values = motion.values + relief_mm[:-1]
         if np.abs(values - before).max() < 2 * noise:
             break
     analysis.features = replace(
         features, spectra=laplace.transform(values)[None], covariances=covariances
     )
-    analysis.motion, analysis.relief_mm = replace(motion, values=values), relief_mm[-1]
+    analysis.motion = replace(motion, values=values)
+    analysis.relief_mm = relief_mm[-1]
     return guess[:3], guess[3:]

@@ -62,7 +62,8 @@ def timing_for(rig: Rig, sample_rate_hz: float) -> Timing:
                 f"{sample_rate_hz:g} Hz is too slow for a plate that rings at "
                 f"{first_rad_s / 2 / math.pi:.0f} Hz: it takes 8 samples a period or more"
             )
-        window, lead = asked or round(WINDOW_PERIODS * period), round(LEAD_PERIODS * period)
+        window = asked or round(WINDOW_PERIODS * period)
+        lead = round(LEAD_PERIODS * period)
         pre_trigger = max(PRE_TRIGGER_PERIODS * period, LEAST_WINDOW)
         timing = Timing(sample_rate_hz, window, pre_trigger, lead, period, period, modes.floating)
     else:

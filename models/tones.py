@@ -87,7 +87,8 @@ def _fit(cells: Array, noise: Array, cell: int, period: int) -> Tones:
 def _with_poles(poles: Array, cells: Array, noise: Array, cell: int) -> Tones:
     count, mean = cells.shape[1], cells.mean(1, keepdims=True)
     shapes = _shapes(poles, (np.arange(count) - count) * cell + (cell - 1) / 2)
-    sizes, scaled = np.sqrt((np.abs(shapes) ** 2).sum(1)), (cells - mean) / noise[:, None]
+    sizes = np.sqrt((np.abs(shapes) ** 2).sum(1))
+    scaled = (cells - mean) / noise[:, None]
     unit, tones = shapes / sizes[:, None], slice(len(poles))
     # No tone is much larger than the motion. All channels share in fixing a pole.
     ridge = 1 / (4 * count * (scaled**2).mean(1).max() + 1)

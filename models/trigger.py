@@ -173,7 +173,9 @@ class Trigger:
         if self._ringing:
             settled = not (half > 1.5 * self._rest_half).any()
             if settled or calm > 100 * timing.window:
-                self._ringing, self._calm_from, calm = False, at - len(rows), len(rows)
+                self._ringing = False
+                self._calm_from = at - len(rows)
+                calm = len(rows)
         if np.isfinite(half).sum() < min(2, self._sensors):  # Nothing could fire, so arm afresh.
             self._calm_from, self._ringing, frame, calm = at, False, ARMING, 0
         if not self._ringing:
@@ -270,11 +272,9 @@ class Trigger:
         if fired_at is None:
             return
         window = self._window(fired_at, flags)
-        samples, self._fired_at, self._frame_end = (
-            window.samples[:, : self._sensors],
-            None,
-            self._at,
-        )
+        samples = window.samples[:, : self._sensors]
+        self._fired_at = None
+        self._frame_end = self._at
         if (
             not self._rest_half.all()
             and len(levels := np.unique(samples - self._middle)) <= FLICKER_LEVELS

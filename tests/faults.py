@@ -72,7 +72,8 @@ def moved(bench, channel, by_mm, angle=0.6):
 
 
 def _moved(bench):
-    blow, channel = bench.random_blow(), bench.random.integers(len(bench.sensors_mm))
+    blow = bench.random_blow()
+    channel = bench.random.integers(len(bench.sensors_mm))
     return moved(bench, channel, 10, bench.random.uniform(0, 7)).record(blow)[0], (
         blow.x_mm,
         blow.y_mm,
@@ -82,7 +83,8 @@ def _moved(bench):
 def _two_at_once(bench):
     first, second = bench.random_blow(), bench.random_blow()
     lead_s, rate_hz = LEAD_PERIODS * bench.period_s, bench.sample_rate_hz
-    count, later_s = round(3 * lead_s * rate_hz), bench.random.uniform(0, bench.period_s)
+    count = round(3 * lead_s * rate_hz)
+    later_s = bench.random.uniform(0, bench.period_s)
     signals = bench.strike(first).at(-lead_s, count, rate_hz) + bench.strike(second).at(
         -lead_s - later_s, count, rate_hz
     )
@@ -91,7 +93,8 @@ def _two_at_once(bench):
 
 def _outside(bench):
     area, half_mm = bench.rig.area, np.array(bench.rig.plate.size_mm) / 2
-    place_mm, axis = bench.random.uniform(area.low_mm, area.high_mm), bench.random.integers(2)
+    place_mm = bench.random.uniform(area.low_mm, area.high_mm)
+    axis = bench.random.integers(2)
     beyond_mm = bench.random.uniform(0.2, 0.7) * (half_mm - area.high_mm)[axis]
     place_mm[axis] = bench.random.choice([-1, 1]) * (area.high_mm[axis] + beyond_mm)
     return bench.record(bench.random_blow(place_mm))[0], place_mm

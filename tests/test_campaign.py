@@ -93,7 +93,8 @@ def test_a_rebound_names_the_impact_that_it_follows(tmp_path):
 
 def test_a_loss_of_three_percent_in_stiffness_shows_in_the_stored_frequency(tmp_path):
     rig = write_rig(tmp_path, {"driver": "raw", "url": "samples", "dtype": "<f4"})
-    stream, true_hz = SimulatedStream(load_rig_file(DEMO_RIG).rig, RATE_HZ, seed=0), []
+    stream = SimulatedStream(load_rig_file(DEMO_RIG).rig, RATE_HZ, seed=0)
+    true_hz = []
     with (tmp_path / "samples").open("wb") as file:
         for stiffness in (1, 0.97):
             modes = stream.bench.modes

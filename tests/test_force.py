@@ -126,7 +126,8 @@ def test_class_probabilities_are_earned(demo_model):
 @pytest.mark.parametrize("block", [500, 65536])
 def test_a_loss_of_3_per_cent_in_stiffness_shows_in_the_frequency(block):
     def frequency_hz(loss):
-        stream, pipeline = SimulatedStream(DEMO, 50e3, 0), Pipeline(DEMO, 50e3, None)
+        stream = SimulatedStream(DEMO, 50e3, 0)
+        pipeline = Pipeline(DEMO, 50e3, None)
         specimen = stream.bench.specimen.copy()
         specimen[STIFFNESS] += np.log(1 - loss)
         stream.bench = stream.bench.with_specimen(specimen)

@@ -81,7 +81,8 @@ def test_a_source_that_waits_for_us_loses_nothing(follow):
 @contextmanager
 def served(rig_path):
     """The daemon in this process, where a test can slow it down. Yields its state folder."""
-    rig_file, signals = load_rig_file(rig_path), SimpleNamespace(stop=False, take_reload=bool)
+    rig_file = load_rig_file(rig_path)
+    signals = SimpleNamespace(stop=False, take_reload=bool)
     thread = threading.Thread(target=loop.serve, args=(rig_file, signals))
     thread.start()
     try:

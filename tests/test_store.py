@@ -112,7 +112,8 @@ def test_while_the_store_fails_waveforms_give_way_and_memory_is_bounded(tmp_path
         wait_until(recorder.problems)
         for seq in range(1, 401):
             recorder.add(entry(seq, 1 << 20, padding=50_000))
-        waiting, unstored = recorder.waiting_entries(), recorder.health()["unstored"]
+        waiting = recorder.waiting_entries()
+        unstored = recorder.health()["unstored"]
         assert sum(made.size for made in waiting) < 30 << 20
         assert len(waiting) == 400 - unstored > 200 and unstored > 0
         with closing(sqlite3.connect(tmp_path / database.FILE)) as db:

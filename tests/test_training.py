@@ -79,7 +79,8 @@ def test_misplaced_taps_do_not_spoil_the_model():
 
 def test_a_rib_that_the_drawing_omits_is_found():
     bench = patched(Bench(PANEL, 50e3, 3), (22, -105), (34, 105), 2.2)
-    model, trial = trained(PANEL, 50e3, taps(bench, grid_mm(PANEL, 5))), taps(bench, [None] * 40)
+    model = trained(PANEL, 50e3, taps(bench, grid_mm(PANEL, 5)))
+    trial = taps(bench, [None] * 40)
     errors_mm, reach, _ = scores(analysed(model, trial), trial)
     assert errors_mm.mean() < 1.5
     assert np.mean(reach <= 1) >= 0.85
@@ -113,10 +114,8 @@ def test_the_drawing_alone_holds_over_many_plates():
 @pytest.mark.parametrize(("method", "most_mm"), [("paper", 25), ("rbf", 12)])
 def test_the_published_methods_work_and_are_far_behind(demo_model, method, most_mm):
     bench = demo_bench(4)
-    model, trial = (
-        trained(DEMO, 50e3, taps(bench, grid_mm(DEMO, 5), 4), method),
-        taps(bench, [None] * 40),
-    )
+    model = trained(DEMO, 50e3, taps(bench, grid_mm(DEMO, 5), 4), method)
+    trial = taps(bench, [None] * 40)
     analyses = analysed(model, trial)
     errors_mm, reach, _ = scores(analyses, trial)
     assert 10 * mean_error_mm(demo_model, trial) < errors_mm.mean() < most_mm
@@ -141,10 +140,8 @@ def test_folds_keep_all_blows_of_a_position_together():
 
 def test_three_taps_fit_the_next_specimen(demo_model):
     bench = demo_bench(5).next_specimen(1)
-    model, trial = (
-        refined(demo_model, taps(bench, [(-70, -40), (70, -20), (-10, 50)]), True),
-        taps(bench, [None] * 50),
-    )
+    model = refined(demo_model, taps(bench, [(-70, -40), (70, -20), (-10, 50)]), True)
+    trial = taps(bench, [None] * 50)
     errors_mm, reach, radii_mm = scores(analysed(model, trial), trial)
     assert errors_mm.mean() < min(0.7, mean_error_mm(demo_model, trial) / 2)
     assert np.mean(reach <= 1) >= 0.85
@@ -154,7 +151,8 @@ def test_three_taps_fit_the_next_specimen(demo_model):
 
 def test_nine_taps_find_a_moved_sensor(demo_model):
     bench = moved(demo_bench(6), 1, 3)
-    model, at_mm = refined(demo_model, taps(bench, 0.8 * grid_mm(DEMO, 3))), 0.9 * grid_mm(DEMO, 8)
+    model = refined(demo_model, taps(bench, 0.8 * grid_mm(DEMO, 3)))
+    at_mm = 0.9 * grid_mm(DEMO, 8)
     assert mean_error_mm(model, taps(bench, at_mm)) < 1.5 * mean_error_mm(
         demo_model, taps(demo_bench(6), at_mm)
     )
@@ -162,10 +160,8 @@ def test_nine_taps_find_a_moved_sensor(demo_model):
 
 
 def test_the_area_grows_and_the_old_part_stays_as_good(demo_model):
-    bench, wider = (
-        demo_bench(7),
-        DEMO.model_copy(update={"area": Area(x_mm=(-100, 130), y_mm=(-70, 70))}),
-    )
+    bench = demo_bench(7)
+    wider = DEMO.model_copy(update={"area": Area(x_mm=(-100, 130), y_mm=(-70, 70))})
     model = refined(demo_model, taps(bench, [(125, -60), (125, 0), (125, 60)]), rig=wider)
     old, new = taps(bench, [None] * 60), taps(bench, [(120, 30)])
     assert mean_error_mm(model, old) < 1.1 * mean_error_mm(demo_model, old)
@@ -181,10 +177,8 @@ def test_a_fifth_sensor_lowers_the_error(demo_model):
     for name in ("sensors_mm", "gains", "skews_s", "stand_off_mm", "_linearity_phase"):
         getattr(bench, name)[:4] = getattr(four, name)
     bench = bench.with_specimen(four.specimen)
-    model, trial = (
-        refined(demo_model, taps(bench, 0.8 * grid_mm(DEMO, 3), 2), rig=five),
-        taps(bench, [None] * 150),
-    )
+    model = refined(demo_model, taps(bench, 0.8 * grid_mm(DEMO, 3), 2), rig=five)
+    trial = taps(bench, [None] * 150)
     assert mean_error_mm(model, trial) < mean_error_mm(demo_model, trial)
 
 

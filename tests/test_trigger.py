@@ -148,10 +148,8 @@ def test_a_signal_that_never_returns_ends_its_window():
 
 
 def test_indices_go_on_past_2_to_the_32_and_across_a_gap():
-    trigger, samples = (
-        Trigger(DEMO, timing_for(DEMO, RATE_HZ)),
-        stream(3000, (1000, Blow(0, 0, 1, 1))),
-    )
+    trigger = Trigger(DEMO, timing_for(DEMO, RATE_HZ))
+    samples = stream(3000, (1000, Blow(0, 0, 1, 1)))
     cut = list(trigger.feed(Block(0, samples[:1100])))
     rest = list(trigger.feed(Block(2**33, samples)))
     assert rest[0].flags == ("gap",)
@@ -159,10 +157,8 @@ def test_indices_go_on_past_2_to_the_32_and_across_a_gap():
 
 
 def test_memory_is_constant():
-    trigger, samples = (
-        Trigger(DEMO, timing_for(DEMO, RATE_HZ)),
-        stream(25_000, (1000, Blow(0, 0, 1, 1))),
-    )
+    trigger = Trigger(DEMO, timing_for(DEMO, RATE_HZ))
+    samples = stream(25_000, (1000, Blow(0, 0, 1, 1)))
     sizes = []
     tracemalloc.start()
     for number in range(60):

@@ -136,7 +136,8 @@ def test_permuted_columns_are_caught(table_model):
 
 
 def test_sensor_positions_may_be_unknown():
-    rig, random = rig_of("rock", (300, 200), [None] * 6, "piezo"), np.random.default_rng(3)
+    rig = rig_of("rock", (300, 200), [None] * 6, "piezo")
+    random = np.random.default_rng(3)
     model = trained(
         rig, None, arrival_rows(rig, places_mm(rig, 40, random), random, sensors_mm=SENSORS_MM)
     )
@@ -146,7 +147,8 @@ def test_sensor_positions_may_be_unknown():
 
 
 def test_a_wave_speed_alone_gives_multilateration():
-    rig, random = TABLE.model_copy(update={"wave_speed_m_s": 2000}), np.random.default_rng(4)
+    rig = TABLE.model_copy(update={"wave_speed_m_s": 2000})
+    random = np.random.default_rng(4)
     model = trained(rig, None, [])
     assert (
         mean_error_mm(model, arrival_rows(rig, places_mm(rig, 50, random), random, scatter_us=0))
@@ -169,19 +171,15 @@ def test_refining_follows_a_sensor_that_runs_late(table_model):
             for row in arrival_rows(TABLE, at_mm, random)
         ]
 
-    model, trial = (
-        refined(table_model, late(0.8 * grid_mm(TABLE, 3).repeat(2, axis=0))),
-        late(places_mm(TABLE, 100, random)),
-    )
+    model = refined(table_model, late(0.8 * grid_mm(TABLE, 3).repeat(2, axis=0)))
+    trial = late(places_mm(TABLE, 100, random))
     assert mean_error_mm(model, trial) < 0.6 * mean_error_mm(table_model, trial)
 
 
 def test_refining_adds_a_sensor(table_model):
     seventh = {"name": "s7", "kind": "piezo", "position_mm": (10, 20)}
-    rig, random = (
-        Rig(**TABLE.model_dump() | {"sensors": [*TABLE.sensors, seventh]}),
-        np.random.default_rng(6),
-    )
+    rig = Rig(**TABLE.model_dump() | {"sensors": [*TABLE.sensors, seventh]})
+    random = np.random.default_rng(6)
     model = refined(
         table_model, arrival_rows(rig, 0.8 * grid_mm(rig, 3).repeat(2, axis=0), random), rig=rig
     )

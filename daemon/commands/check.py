@@ -85,7 +85,8 @@ def _tap_place_mm(rig: Rig, args: argparse.Namespace) -> Point | None:
 
 def _check_wiring(rig: Rig, source: Source, tap_mm: Point) -> list[str]:
     pipeline = Pipeline(rig, source.sample_rate_hz, None)
-    healer, place = Healer(source, pipeline), f"x = {tap_mm[0]:g} mm, y = {tap_mm[1]:g} mm"
+    healer = Healer(source, pipeline)
+    place = f"x = {tap_mm[0]:g} mm, y = {tap_mm[1]:g} mm"
     print(f"Now tap once at {place}.", file=sys.stderr)
     problem = "no tap was seen: tap harder, or lower trigger.level"
     deadline_s = time.monotonic() + TAP_PATIENCE_S

@@ -115,7 +115,8 @@ def _retrain(
     if (blows.timing is None) != (contents.timing is None):
         raise InputError(f"{args.retrain}: records and tables cannot stand in for each other here")
     measured = measure(model.rig, contents.timing, contents.recipe, blows.examples)
-    retraining, results = Retraining(model, measured, blow, args.distribution, abs(args.seed)), []
+    retraining = Retraining(model, measured, blow, args.distribution, abs(args.seed))
+    results = []
     # The work is in BLAS, which lets threads run side by side.
     with progress_bar() as progress, ThreadPoolExecutor(os.cpu_count()) as pool:
         for result in pool.map(retraining.trial, range(trials)):

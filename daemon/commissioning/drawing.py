@@ -30,6 +30,7 @@ def energies_at_limit_J(rig: Rig, headroom_mm: Array) -> Array:
         modes.shapes(points_mm)[:, elastic] / modes.natural_rad_s[elastic]
         for points_mm in (places_mm(rig), rig.sensors_mm)
     )
-    own_m_per_N, seen_m_per_N = (struck**2).sum(axis=1, keepdims=True), struck @ seen.T
+    own_m_per_N = (struck**2).sum(axis=1, keepdims=True)
+    seen_m_per_N = struck @ seen.T
     joules_per_m2 = (own_m_per_N / 2 / np.maximum(seen_m_per_N**2, 1e-60)).min(axis=0)
     return joules_per_m2 * (headroom_mm / 1e3) ** 2

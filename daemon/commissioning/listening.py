@@ -63,5 +63,6 @@ def _rate_hz(times_s: Array, counts: Array) -> float:
     """The host only ever adds delay, so the least delayed deliveries early and late tell most."""
     rough_hz = (counts[-1] - counts[0]) / (times_s[-1] - times_s[0])
     lead, third = counts - rough_hz * times_s, len(counts) // 3
-    early, late = lead[:third].argmax(), len(counts) - third + lead[-third:].argmax()
+    early = lead[:third].argmax()
+    late = len(counts) - third + lead[-third:].argmax()
     return float((counts[late] - counts[early]) / (times_s[late] - times_s[early]))

@@ -98,7 +98,8 @@ class Dashboard:
         seq = _seq(request.path_params["seq"])
         try:
             with reading(self._state_dir) as reader:
-                impact, waveform = next(reader.impacts([seq]), None), reader.waveform(seq)
+                impact = next(reader.impacts([seq]), None)
+                waveform = reader.waveform(seq)
         except InputError as error:
             raise HTTPException(404, str(error)) from error
         if impact is None:

@@ -175,7 +175,8 @@ class Daemon:
         self._stream.look_at_links()
         if due or self._signal_seq != self._recorder.seq:
             with self._models.pipeline_lock:
-                self._signal, self._signal_seq = self._pipeline.health(), self._recorder.seq
+                self._signal = self._pipeline.health()
+                self._signal_seq = self._recorder.seq
         campaign, problems = self._campaign, self._problems()
         news = (problems, self._models.hash, campaign.role, campaign.specimen, self._stream.gaps)
         if self._publisher.has_new_health_subscriber() or due or news != self._news:

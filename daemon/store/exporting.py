@@ -87,7 +87,8 @@ def _varying_cells(impact: Impact) -> dict[str, Any]:
 def write_stored_record(reader: Reader, seq: int, folder: Path) -> bool:
     """False if the impact no longer has its waveform."""
     if waveform := reader.waveform(seq):
-        rig, rate_hz = rig_of(reader.rig_file(seq)), waveform.layout["sample_rate_hz"]
+        rig = rig_of(reader.rig_file(seq))
+        rate_hz = waveform.layout["sample_rate_hz"]
         write_record(folder / f"{seq:08d}.csv", rig, waveform.samples, rate_hz)
     return waveform is not None
 

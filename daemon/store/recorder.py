@@ -44,7 +44,8 @@ class Recorder:
         left_over = read_journal(state_dir, self._stored_seq)
         self._waiting: deque[Entry | Statement] = deque(left_over)
         # Each of these two is written by one thread only.
-        self._taken_bytes, self._stored_bytes = sum(entry.size for entry in left_over), 0
+        self._taken_bytes = sum(entry.size for entry in left_over)
+        self._stored_bytes = 0
         self._wake, self._closing = threading.Event(), threading.Event()
         self._written = threading.Condition()
         self._error: str | None = None

@@ -36,7 +36,8 @@ class Device(ABC):
 
 class RawConverter(Device):
     def __init__(self, rig: Rig, settings: RawSettings) -> None:
-        self._type, self._scales = np.dtype(settings.dtype), channel_scales(rig, settings)
+        self._type = np.dtype(settings.dtype)
+        self._scales = channel_scales(rig, settings)
 
     def measure(self, values: Array) -> bytes:
         values = values / self._scales

@@ -118,7 +118,8 @@ class Recording:
 
     def blocks(self) -> Iterator[Block]:
         """The whole record from sample 0. A file that is cut off raises InputError at the cut."""
-        chunks, self._unread = self._unread or self._file.chunks(self._indices), None
+        chunks = self._unread or self._file.chunks(self._indices)
+        self._unread = None
         blocks = self._blocks_at_file_rate(chunks)
         if self.sample_rate_hz == self.file_rate_hz:
             return blocks

@@ -166,7 +166,8 @@ class Aligner:
 
     def _enter(self, lane: Lane, piece: _Piece) -> None:
         if piece.doubt:
-            lane.doubt, lane.steady_since = piece.doubt, max(piece.first, self.position)
+            lane.doubt = piece.doubt
+            lane.steady_since = max(piece.first, self.position)
         piece.doubt, piece.is_break = "", False
 
     @staticmethod

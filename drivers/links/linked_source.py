@@ -117,7 +117,8 @@ class LinkedSource(Source):
     def recent(self, channel: int, first: int, count: int) -> Array:
         """A channel's past values. NaN where it had another offset, or they are forgotten."""
         history, lane = self._history, self._junction.aligner.lanes[channel]
-        start, stop = max(first, history.first, lane.steady_since), min(first + count, history.end)
+        start = max(first, history.first, lane.steady_since)
+        stop = min(first + count, history.end)
         values = np.full(count, np.nan, np.float32)
         if start < stop:
             values[start - first : stop - first] = history.rows(start, stop)[:, channel]

@@ -82,7 +82,8 @@ class AsciiDecoder(Decoder):
     ) -> None:
         super().__init__()
         self._tasks, self._task = tasks, task
-        self._between, self._end = field_separator.encode(), record_separator.encode()
+        self._between = field_separator.encode()
+        self._end = record_separator.encode()
         field = rb"\n? {0,12}+(?:[-+]?\d{1,5}+\.\d{1,9}+|-{3,12}+)"
         record = re.escape(self._between).join([field] * tasks) + re.escape(self._end)
         self._records = re.compile(rb"(?:%s)*+" % record)

@@ -37,7 +37,8 @@ def noise_trials(
     forward: Forward, area: Area, like: Features, random: np.random.Generator, count: int = TRIALS
 ) -> Errors:
     points_mm = random.uniform(area.low_mm, area.high_mm, (count, 2))
-    feedback, features = Feedback(forward), draw_features(forward, like, points_mm, random, False)
+    feedback = Feedback(forward)
+    features = draw_features(forward, like, points_mm, random, False)
     solution = feedback.average(features, feedback.polish(features, points_mm))
     return Errors(points_mm, solution.positions_mm - points_mm, solution.covariances)
 

@@ -36,7 +36,8 @@ def check_trainable(
 def check_labels(rig: Rig, examples: list[Example]) -> None:
     if len(examples) > MOST_EXAMPLES:
         raise InputError(f"{len(examples)} blows are more than the limit of {MOST_EXAMPLES}")
-    labels_mm, area = np.array([example.position_mm for example in examples]), rig.area
+    labels_mm = np.array([example.position_mm for example in examples])
+    area = rig.area
     size_mm = area.high_mm - area.low_mm
     beyond = np.maximum(area.low_mm - labels_mm, labels_mm - area.high_mm) > 0.02 * size_mm
     if outside := [example for example, off in zip(examples, beyond.any(1), strict=True) if off]:

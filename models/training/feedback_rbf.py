@@ -122,10 +122,8 @@ class FeedbackPair:
             "Div", graph.apply("Sub", port, self.signals.mean), self.signals.spread
         )
         place = self.inverse.into(graph, signal)
-        miss, width = (
-            graph.apply("Sub", self.forward.into(graph, place), signal),
-            len(self.signals.mean),
-        )
+        miss = graph.apply("Sub", self.forward.into(graph, place), signal)
+        width = len(self.signals.mean)
         gap = graph.apply("MatMul", graph.apply("Mul", miss, miss), np.full((width, 1), 1 / width))
         return graph.apply(
             "Add", graph.apply("Mul", place, self.places.spread), self.places.mean

@@ -28,18 +28,18 @@ LEAST_SIMULATED = 20
 
 
 def modal_twin(twin: Twin, timing: Timing) -> ModalTwin:
-    modes, rate_hz, grid = (
-        twin.modes,
-        timing.thinned.sample_rate_hz,
-        plate_grid(twin, SHAPE_INTERVALS),
-    )
+    modes = twin.modes
+    rate_hz = timing.thinned.sample_rate_hz
+    grid = plate_grid(twin, SHAPE_INTERVALS)
     gains = np.exp(twin.sensors[:, LOG_GAIN])[:, None]
-    seen, shapes = modes.shapes(twin.sensors_mm) * gains, modes.shapes(grid.nodes_mm)
+    seen = modes.shapes(twin.sensors_mm) * gains
+    shapes = modes.shapes(grid.nodes_mm)
     bent = shapes * (modes.natural_rad_s >= modes.first_rad_s) * 1e3 / modes.natural_rad_s**2
     rest = bent[:, MODES:] @ seen[:, MODES:].T + twin.dent(grid.nodes_mm) * gains.T
     own_rest = (bent * shapes)[:, MODES:].sum(1) + twin.own_dent(grid.nodes_mm)
     # The work that stretching takes in the static shape, against the work that bending takes.
-    membrane, low = membrane_forms(twin.plate, modes) / 1e9**0.5, bent[:, :STRETCHING_MODES]
+    membrane = membrane_forms(twin.plate, modes) / 1e9**0.5
+    low = bent[:, :STRETCHING_MODES]
     stretched = (np.vecdot(low @ restrained(membrane, USUAL_RESTRAINT), low) ** 2).sum(0)
     stretching = stretched / (np.vecdot(bent, shapes) + own_rest / 2) ** 3
     stretching *= not modes.floating  # Its deflection is mostly drift, which stretches nothing.
@@ -105,16 +105,12 @@ class KnownBlows:
     def with_sharp_blows(self, law: ForceLaw) -> ForceLaw:
         """Learns, from simulated blows, what those too short for the sensors lose."""
         law = replace(law, sharp_rises=(0, 0, 0, 0))
-        sharpness, errors = (
-            np.array([blow.sharpness for blow in self.blows]).clip(max=SHARPEST),
-            np.nan_to_num(self.log_errors(law)),
-        )
+        sharpness = np.array([blow.sharpness for blow in self.blows]).clip(max=SHARPEST)
+        errors = np.nan_to_num(self.log_errors(law))
         sharp = sharpness > np.clip(SHARP, *np.quantile(sharpness, (0.1, 0.7)))
         usual = np.median(errors[~sharp], axis=0) * (sharpness[~sharp].max() <= SHARP)
-        errors, sharpness = (
-            (errors - usual)[sharp],
-            sharpness[sharp, None],
-        )
+        errors = (errors - usual)[sharp]
+        sharpness = sharpness[sharp, None]
         rises = -(errors * sharpness**3).sum(0) / ((sharpness**6).sum() + (2 * SHARP) ** 6)
         left = np.sqrt(((errors + rises * sharpness**3) ** 2 - np.square(LEAST_DOUBTS)).clip(0))
         doubts = 1.2 * np.quantile(left / (sharpness**1.5 + 0.01), 0.95, axis=0)
@@ -134,10 +130,8 @@ class KnownBlows:
         scatter = np.hypot(self.own_doubts(drawn) / 2, (0.01, np.inf, 0.02, 0.02))
 
         def law(guess: Array) -> ForceLaw:
-            indentation_m, scale = (
-                drawn.indentation_m * math.exp(guess[0]),
-                drawn.scale * math.exp(0.03 * guess[1]),
-            )
+            indentation_m = drawn.indentation_m * math.exp(guess[0])
+            scale = drawn.scale * math.exp(0.03 * guess[1])
             return replace(
                 drawn,
                 indentation_m=indentation_m,
@@ -174,10 +168,8 @@ class KnownBlows:
         trust = 4 / (self.own_doubts(law)[known, 0] ** 2 + 0.02**2)
         total, kept = sum_by(site, trust, len(sites_mm)), spread_out(sites_mm)
         misses = -sum_by(site, trust * errors[known].clip(-0.3, 0.3), len(total)) / total
-        band, grid = (
-            (sites_mm[kept], misses[kept, None], 1 / total[kept] + 0.005**2),
-            twin.shapes.grid,
-        )
+        band = (sites_mm[kept], misses[kept, None], 1 / total[kept] + 0.005**2)
+        grid = twin.shapes.grid
         coefficients = twin.shapes.coefficients.copy()
         coefficients[..., -1:] = grid.fit(
             Radial.likeliest(*band).predict(*band, grid.nodes_mm)[:, None]

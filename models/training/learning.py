@@ -107,10 +107,12 @@ def learn_twin(fitter: TwinFitter, fit: TwinFit, recipe: Recipe) -> Learned:
     assert fit.by_site is not None
     s, features, labels_mm = fitter.s, fitter.features, fitter.labels_mm
     landed_mm, nodes_mm = fitter.landed_mm(fit), plate_grid(fit.twin).nodes_mm
-    transfer, changes = fit.twin.transfer(s, landed_mm), fit.twin.changes(s, fit.free)
+    transfer = fit.twin.transfer(s, landed_mm)
+    changes = fit.twin.changes(s, fit.free)
     refinement = Refinement(transfer, features, landed_mm, labels_mm)
     shapes, whole = refinement.shapes(), twin_forward(fit.twin, s, fit.error)
-    refining, settled = any(shape.variance for shape in shapes), fit.step(fit.by_site.sum(0))
+    refining = any(shape.variance for shape in shapes)
+    settled = fit.step(fit.by_site.sum(0))
     at_nodes, at_blows = fit.twin.modes.shapes(nodes_mm), fit.twin.modes.shapes(landed_mm)
     size, plain, refined = size_of(fit.twin.transfer(s, nodes_mm)), [], []
     for mask in folds_of(labels_mm):

@@ -11,7 +11,8 @@ PATIENCE = 6
 
 def split_90_5_5(count: int, random: np.random.Generator) -> tuple[Array, Array]:
     """Rows to train on, and rows to stop by. The last twentieth is the published test share."""
-    order, held = random.permutation(count)[:MOST_ROWS], max(1, min(count, MOST_ROWS) // 20)
+    order = random.permutation(count)[:MOST_ROWS]
+    held = max(1, min(count, MOST_ROWS) // 20)
     return order[2 * held :], order[:held]
 
 
@@ -30,7 +31,8 @@ def descend(
     seen, first = np.hstack([inputs[rows], ones]), (width + 1) * hidden
 
     def unpack(flat: Array) -> Perceptron:
-        inner, outer = flat[:first].reshape(-1, hidden), flat[first:].reshape(outputs, -1).T
+        inner = flat[:first].reshape(-1, hidden)
+        outer = flat[first:].reshape(outputs, -1).T
         return Perceptron([(inner[:-1], inner[-1]), (outer[:-1], outer[-1])])
 
     def loss(flat: Array, over: Array) -> float:
@@ -40,7 +42,8 @@ def descend(
     best, least, waited, damping = flat, np.inf, 0, 1.0
     for epoch in range(epochs):
         now = unpack(flat)
-        outer, active = now.layers[1][0], np.tanh(seen @ flat[:first].reshape(-1, hidden))
+        outer = now.layers[1][0]
+        active = np.tanh(seen @ flat[:first].reshape(-1, hidden))
         misses = targets[rows] - now(inputs[rows])
         # The outputs share the inner weights' slopes, so J'J is built without J.
         inner = (seen[:, :, None] * (1 - active**2)[:, None]).reshape(len(rows), first)

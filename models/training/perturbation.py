@@ -56,11 +56,10 @@ class Perturber:
         self, analysis: Analysis, trials: int, random: np.random.Generator
     ) -> tuple[Features, Draws]:
         """Each sample gets an error of its own, and each sensor's clock one for the whole blow."""
-        features, sensors = analysis.features.take(np.zeros(trials, int)), len(self.time_us)
-        reading, late_us = (
-            self.reading(analysis),
-            self.unit((trials, sensors), random) * self.time_us,
-        )
+        features = analysis.features.take(np.zeros(trials, int))
+        sensors = len(self.time_us)
+        reading = self.reading(analysis)
+        late_us = self.unit((trials, sensors), random) * self.time_us
         readings = np.zeros((trials, sensors, 0))
         if features.spectra is not None and self.recipe.s_rad_s is not None:
             readings = (
@@ -80,9 +79,8 @@ class Perturber:
     def _sample_errors(self, analysis: Analysis, trials: int, random: np.random.Generator) -> Array:
         assert self._laplace and analysis.motion
         kernel = self._laplace.kernel[: analysis.motion.values.shape[1]].view(np.float64)
-        kernel = np.vstack(
-            [kernel, -kernel.sum(0) / analysis.motion.quiet**0.5]
-        )  # And the baseline's.
+        baseline = -kernel.sum(0) / analysis.motion.quiet**0.5
+        kernel = np.vstack([kernel, baseline])
         if self.distribution == "normal":
             kernel = np.linalg.qr(kernel).R  # The same covariance from far fewer numbers.
         counts = np.diff(np.r_[0:trials:TRIALS_AT_ONCE, trials])

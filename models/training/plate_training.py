@@ -53,11 +53,9 @@ class PlateTraining:
         return measured
 
     def relieve(self, measured: Measured, modal: ModalTwin, forward: Forward) -> None:
-        reader, feedback, found = (
-            FeatureReader(self.rig, self.timing, self.recipe),
-            Feedback(forward),
-            [],
-        )
+        reader = FeatureReader(self.rig, self.timing, self.recipe)
+        feedback = Feedback(forward)
+        found = []
         for analysis, place_mm in zip(measured.analyses, measured.labels_mm, strict=True):
             stretching = deconvolve(modal, analysis, np.r_[place_mm, 0]).stretching
             if stretching > RELIEVE_FROM:
@@ -86,7 +84,8 @@ class PlateTraining:
                 and analysis.motion
                 and np.isfinite(example.force_N).all()
             ):
-                force_N, start = example.force_N.astype(float), analysis.motion.start
+                force_N = example.force_N.astype(float)
+                start = analysis.motion.start
                 if np.ptp(force_N[start:]) > 20 * force_N[:start].std():
                     row[:] = laplace.transform(
                         thin(force_N[start:, None], self.timing.step)[:, 0] - force_N[:start].mean()
@@ -96,10 +95,8 @@ class PlateTraining:
     def from_drawing(self, random: np.random.Generator) -> tuple[Learned, Measured]:
         examples = self._plausible(self.drawing, self.spread, PLAUSIBLE_PLATES, random)
         error = error_shape(self.s, 0.02, 0.03)
-        simulated, forward = (
-            self.measure(examples, self.drawing, error),
-            twin_forward(self.drawing, self.s, error),
-        )
+        simulated = self.measure(examples, self.drawing, error)
+        forward = twin_forward(self.drawing, self.s, error)
         return learn_from_plausible(
             self.recipe, forward, simulated.features, simulated.labels_mm
         ), simulated
@@ -153,10 +150,8 @@ class PlateTraining:
     def _scale_doubt(self, fit: TwinFit) -> float:
         """The standard uncertainty of the plate's compliance, as a share."""
         middle_mm, s = (self.rig.area.low_mm + self.rig.area.high_mm)[None] / 2, self.s
-        transfer, changes = (
-            fit.twin.transfer(s, middle_mm)[0, :, 0],
-            fit.twin.derivatives(s, middle_mm, fit.free)[0, :, :, 0],
-        )
+        transfer = fit.twin.transfer(s, middle_mm)[0, :, 0]
+        changes = fit.twin.derivatives(s, middle_mm, fit.free)[0, :, :, 0]
         slopes = (changes @ transfer.conj()).real / np.vdot(transfer, transfer).real
         return math.sqrt(slopes @ fit.covariance[np.ix_(fit.free, fit.free)] @ slopes)
 
@@ -166,10 +161,8 @@ class PlateTraining:
         """The force model before any known force has had its say."""
         twin, error, unknowns = self.drawing, 0.0, learned.left_out.unknowns
         if fit := learned.twin:
-            twin, error = (
-                fit.twin,
-                math.hypot(math.sqrt(fit.error[0, 0].real), self._scale_doubt(fit)),
-            )
+            twin = fit.twin
+            error = math.hypot(math.sqrt(fit.error[0, 0].real), self._scale_doubt(fit))
             measured = self.measure(
                 self._plausible(twin, 0 * self.spread, PLAUSIBLE_FITS, random), twin, fit.error
             )

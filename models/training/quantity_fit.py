@@ -219,7 +219,8 @@ def _train_classes(
     first = seen.shape[1] * HIDDEN
 
     def loss(flat: Array) -> tuple[float, Array]:
-        inner, outer = flat[:first].reshape(-1, HIDDEN), flat[first:].reshape(-1, count)
+        inner = flat[:first].reshape(-1, HIDDEN)
+        outer = flat[first:].reshape(-1, count)
         active = np.tanh(seen @ inner)
         shares = _softmax(active @ outer[:-1] + outer[-1])
         miss = shares - wanted

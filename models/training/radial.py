@@ -28,7 +28,8 @@ class Radial:
     @classmethod
     def likeliest(cls, centres_mm: Array, values: Array, noise: Array) -> "Radial":
         """By marginal likelihood. `values` is (centres, outputs); `noise` is their variance."""
-        root, span_mm = 1 / np.sqrt(noise), float(np.hypot(*np.ptp(centres_mm, axis=0))) + 1e-3
+        root = 1 / np.sqrt(noise)
+        span_mm = float(np.hypot(*np.ptp(centres_mm, axis=0))) + 1e-3
         variances = np.r_[0, (np.abs(values) ** 2).mean() * np.logspace(-4, 1.5, 23)]
         best = (np.inf, cls(span_mm, 0.0, 0.0))
         for width_mm in span_mm * np.array(WIDTHS_IN_SPANS):

@@ -26,7 +26,9 @@ def refine(
     summary: dict[str, Any],
     seed: int,
 ) -> Model:
-    contents, rig, random = model.contents, rig.without_links(), np.random.default_rng(seed)
+    contents = model.contents
+    rig = rig.without_links()
+    random = np.random.default_rng(seed)
     _check_refinable(model, rig, examples)
     summary = model.summary | summary | {"notes": []}
     summary.pop("refined", None)
@@ -92,11 +94,9 @@ def _check_refinable(model: Model, rig: Rig, examples: list[Example]) -> None:
 
 def _errors_mm(model: Model, examples: list[Example]) -> list[float]:
     """Of the model as it is. A blow that it cannot place counts as half the area off."""
-    analyser, errors_mm, area = (
-        Analyser(model.rig, model.contents.timing, model),
-        [],
-        model.rig.area,
-    )
+    analyser = Analyser(model.rig, model.contents.timing, model)
+    errors_mm = []
+    area = model.rig.area
     sensors, channels = len(model.rig.sensors), len(model.rig.channels)
     for example in examples:
         if window := example.window:

@@ -41,10 +41,8 @@ class Retraining:
             network = PaperNetwork.trained(
                 inputs, measured.labels_mm, np.random.default_rng(seed)
             ).network
-        self._scale_in, self._scale_out = (
-            Scaling.of(inputs),
-            Scaling.of(measured.labels_mm, alike=True),
-        )
+        self._scale_in = Scaling.of(inputs)
+        self._scale_out = Scaling.of(measured.labels_mm, alike=True)
         self._targets = self._scale_out(measured.labels_mm)
         self._start = network.unscaled(self._scale_in.inverse(), self._scale_out.inverse())
         # Training on would move the answer even with no perturbation. That part is taken out.

@@ -7,7 +7,8 @@ from ..arrays import Array
 
 def middle(values: Array) -> Array:
     """The median along the last axis of what is not NaN, which stays as an axis."""
-    ordered, count = np.sort(values, axis=-1), np.isfinite(values).sum(-1, keepdims=True)
+    ordered = np.sort(values, axis=-1)
+    count = np.isfinite(values).sum(-1, keepdims=True)
     low, high = (np.take_along_axis(ordered, at, -1) for at in ((count - 1) // 2, count // 2))
     return (low + high) / 2
 

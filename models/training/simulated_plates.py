@@ -32,10 +32,8 @@ def plausible_blows(
         except np.linalg.LinAlgError:
             continue
         sensors = parameters[SPECIMEN_SIZE:].reshape(-1, 4)
-        bench.sensors_mm, bench.gains = (
-            rig.sensors_mm + sensors[:, :2],
-            np.exp(sensors[:, LOG_GAIN]),
-        )
+        bench.sensors_mm = rig.sensors_mm + sensors[:, :2]
+        bench.gains = np.exp(sensors[:, LOG_GAIN])
         bench.skews_s = sensors[:, SKEW_US] / 1e6
         bench.hertz *= np.exp(random.normal(0, 0.4))
         bench.membrane = restrained(bench.membrane, random.uniform(0, 2))

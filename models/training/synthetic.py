@@ -44,11 +44,13 @@ def draw_features(
         )
         drawn.covariances = like.covariances
     if scalars := forward.scalars:
-        exact, scatter = scalars.expected.values(points_mm).astype(float), scalars.noise
+        exact = scalars.expected.values(points_mm).astype(float)
+        scatter = scalars.noise
         scales = scatter.scales * (
             1 + scatter.lateness[:, None] * (exact - exact.min(2, keepdims=True))
         )
-        misses, skew = random.standard_t(TAIL_DEGREES, exact.shape), scatter.skew[:, None]
+        misses = random.standard_t(TAIL_DEGREES, exact.shape)
+        skew = scatter.skew[:, None]
         drawn.scalars = exact + scales * misses * np.where(misses > 0, skew, 1 / skew)
         if rough:
             drawn.scalars[random.random(exact.shape) < 0.02] = np.nan

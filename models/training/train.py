@@ -94,7 +94,8 @@ def _train_feedback(
     elif plate:
         learned, measured = plate.from_drawing(random)
     else:
-        learned, measured = learn_multilateration(rig, recipe, random), Measured([], [])
+        learned = learn_multilateration(rig, recipe, random)
+        measured = Measured([], [])
 
     progress("Training the inverse network", 0.7)
     add_inverse(graph, learned.forward, rig.area, learned.features, random)

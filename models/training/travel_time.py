@@ -34,11 +34,13 @@ def fit_travel_time(
     rig: Rig, sites_mm: Array, arrivals_us: Array, start: TravelTime | None = None
 ) -> tuple[TravelTime, float]:
     """Also gives the scatter that is left. Sensor positions that the rig omits are found."""
-    count, span_mm = arrivals_us.shape[1], float(np.hypot(*(rig.area.high_mm - rig.area.low_mm)))
+    count = arrivals_us.shape[1]
+    span_mm = float(np.hypot(*(rig.area.high_mm - rig.area.low_mm)))
     arrivals_us, present = np.nan_to_num(centred(arrivals_us)), np.isfinite(arrivals_us)
     drawn_mm, doubt = rig.sensors_mm, 0.005
     if drawn_mm is None:
-        drawn_mm, doubt = sites_mm[np.where(present, arrivals_us, np.inf).argmin(0)], 0.5
+        drawn_mm = sites_mm[np.where(present, arrivals_us, np.inf).argmin(0)]
+        doubt = 0.5
     drawn_mm = np.column_stack([drawn_mm, np.full(count, doubt * span_mm / 5)])
     drawn = TravelTime(1.0, np.zeros(2), drawn_mm, np.zeros(count))
     spread_us = float(np.sqrt((arrivals_us**2).mean())) + 1e-9

@@ -213,9 +213,8 @@ class TwinFitter:
             by_blow, _, blow_volume = self._without_blows(grams, blow_mm)
             for site_mm in TAP_SCATTERS_MM[: None if fit.movable == "sites" else 1]:
                 by_site, _, site_volume = _eliminate(by_blow, 2, site_mm**-2)
-                doubt = 6 * (blow_mm > 0.1) + 6 * (
-                    site_mm > 0.1
-                )  # Labels are right until shown wrong.
+                # Labels are right until shown wrong.
+                doubt = 6 * (blow_mm > 0.1) + 6 * (site_mm > 0.1)
                 costs[blow_mm, site_mm] = (
                     replace(fit, by_site=by_site).surprise() + blow_volume + site_volume + doubt
                 )

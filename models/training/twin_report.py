@@ -34,10 +34,8 @@ def describe_twin(twin: Twin, covariance: Array, before: Twin, called: str) -> l
             )
     if twin.has_rib:
         angle_deg, offset_mm = twin.rib_line
-        x_mm, y_mm = (
-            -offset_mm * math.sin(math.radians(angle_deg)),
-            offset_mm * math.cos(math.radians(angle_deg)),
-        )
+        x_mm = -offset_mm * math.sin(math.radians(angle_deg))
+        y_mm = offset_mm * math.cos(math.radians(angle_deg))
         lines.append(
             f"Specimen: it acts as if it had a rib through ({x_mm:.0f}, {y_mm:.0f}) mm, "
             f"at {angle_deg % 180:.0f}° to x, which the drawing omits."

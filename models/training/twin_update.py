@@ -43,10 +43,8 @@ def update_twin(
     assert old.calibration and old.calibration.twin and old.timing and old.force
     kept, plate = old.calibration.twin, PlateTraining(rig, old.timing, old.recipe)
     plate.restraints, known = old.force.twin.restraints, len(kept.parameters)
-    before, spread = (
-        Twin(rig, np.r_[kept.parameters, plate.drawing.parameters[known:]]),
-        plate.spread.copy(),
-    )
+    before = Twin(rig, np.r_[kept.parameters, plate.drawing.parameters[known:]])
+    spread = plate.spread.copy()
     spread[:known, :known] = kept.covariance
 
     more_sensors = len(rig.sensors) > len(old.rig.sensors)
@@ -54,10 +52,8 @@ def update_twin(
     if old.forward and not more_sensors:
         plate.relieve(measured, old.force.twin, old.forward)
     correction = _old_correction(old, before, plate.s, measured) if kept.refined else None
-    fitter, changes = (
-        plate.fitter(measured),
-        _possible_changes(plate, len(old.rig.sensors), new_specimen),
-    )
+    fitter = plate.fitter(measured)
+    changes = _possible_changes(plate, len(old.rig.sensors), new_specimen)
     loose = fitter.start(before.parameters, spread + sum(changes.values()) * 2 / len(changes))
     fit = replace(
         fitter.descend(replace(loose, error=kept.error + loose.error / 9), 3), error=kept.error
@@ -85,10 +81,8 @@ def update_twin(
         *describe_twin(fit.twin, fit.covariance, before, "before"),
     ]
 
-    forward, like = (
-        twin_forward(fit.twin, plate.s, kept.error),
-        old.calibration.features,
-    )
+    forward = twin_forward(fit.twin, plate.s, kept.error)
+    like = old.calibration.features
     forward = forward if correction is None else corrected(forward, correction)
     forward, bounds = _with_parameter_doubt(forward, fit, kept.bounds, plate.s, like, random)
     modal = replace(plate.modal(fit.twin), restraint_spread=old.force.twin.restraint_spread)
@@ -138,7 +132,8 @@ def _possible_changes(plate: PlateTraining, sensors: int, new_specimen: bool) ->
 def _old_correction(old: Contents, before: Twin, s: Array, measured: Measured) -> Array:
     """What the refining model added, which stays. It is taken out of the blows for the fit."""
     assert old.forward and old.forward.signature and old.calibration and old.calibration.twin
-    surface, twin = old.forward.signature.transfer, Twin(old.rig, old.calibration.twin.parameters)
+    surface = old.forward.signature.transfer
+    twin = Twin(old.rig, old.calibration.twin.parameters)
 
     def added(points_mm: Array) -> Array:
         more_sensors = ((0, 0), (0, len(before.rig.sensors) - len(old.rig.sensors)), (0, 0))
@@ -170,10 +165,8 @@ def _with_parameter_doubt(
     )
     transfer = forward.signature.transfer.values(points_mm)
     size = size_of(transfer)
-    unit, misses = (
-        transfer / size,
-        np.einsum("np,npck->nck", draws, fit.twin.derivatives(s, points_mm, fit.free)) / size,
-    )
+    unit = transfer / size
+    misses = np.einsum("np,npck->nck", draws, fit.twin.derivatives(s, points_mm, fit.free)) / size
     misses -= unit * dot_along(unit, misses, axis=1)[:, None] / unit.shape[1]
     flat = misses.reshape(-1, len(s))
     error = forward.signature.error + 1.5 * flat.conj().T @ flat / len(flat)

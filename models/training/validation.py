@@ -66,7 +66,8 @@ class Validation:
         parts, order = [], []
         for mask, forward in self.folds:
             order.append(rows := np.flatnonzero(mask)[::stride])
-            feedback, features = Feedback(choice.applied_to(forward)), self.features.take(rows)
+            feedback = Feedback(choice.applied_to(forward))
+            features = self.features.take(rows)
             if from_label:
                 parts.append(feedback.polish(features, self.places_mm[rows]))
             else:

@@ -64,7 +64,8 @@ class WaveFitter:
             0
         ]
         if not self.travel:
-            self.travel, self.best_travel = {group: fit[0] for group, fit in fits.items()}, travel
+            self.travel = {group: fit[0] for group, fit in fits.items()}
+            self.best_travel = travel
 
         def expected(points_mm: Array) -> Array:
             groups = []
@@ -186,7 +187,8 @@ def _spreading(
     )
     if known is not None:
         tried = known.real + 1j * known.imag * np.linspace(0.96, 1.04, 5)
-    gains, some = np.ones(seen.shape[1], complex), slice(None, None, len(seen) // 60 + 1)
+    gains = np.ones(seen.shape[1], complex)
+    some = slice(None, None, len(seen) // 60 + 1)
     for _ in range(2):
         waves = wave(distances_mm[some], tried[:, None, None], gains)
         best = tried[(np.abs(np.vecdot(waves, seen[some])) ** 2).sum(1).argmax()]

@@ -33,9 +33,11 @@ def update_waves(
     recipe, kept, kept_mm = old.recipe, old.calibration.features, old.calibration.labels_mm
     if more := len(rig.sensors) - len(old.rig.sensors):
         # A signature needs every channel of every blow. Picks do not.
-        recipe, kept = replace(recipe, s_rad_s=None), Features(kept.weights, scalars=kept.scalars)
+        recipe = replace(recipe, s_rad_s=None)
+        kept = Features(kept.weights, scalars=kept.scalars)
     new = measure(rig, old.timing, recipe, examples)
-    before, sensors = WaveFitter(old.rig, recipe).forward(kept, kept_mm), len(old.rig.sensors)
+    before = WaveFitter(old.rig, recipe).forward(kept, kept_mm)
+    sensors = len(old.rig.sensors)
     assert before.scalars and kept.scalars is not None and new.features.scalars is not None
     inside = np.all(
         (new.labels_mm >= old.rig.area.low_mm) & (new.labels_mm <= old.rig.area.high_mm), axis=1
