@@ -7,16 +7,16 @@ import pytest
 from linked import RIG, rig_with
 from running import impactd
 
-from impactd.daemon.commissioning.drawing import energies_at_limit_J, places_mm
 from impactd.daemon.commissioning.listening import Heard
 from impactd.daemon.commissioning.survey import survey, survey_problems
-from impactd.daemon.commissioning.wiring import best_tap_mm, wiring_problems
 from impactd.daemon.config import DEMO_RIG
 from impactd.daemon.finding import Event
 from impactd.daemon.pipeline import Pipeline
 from impactd.drivers.simulated import SimulatedStream
 from impactd.models.bench import Bench, Blow
 from impactd.models.block import Block
+from impactd.models.drawing import energies_at_limit_J, places_mm
+from impactd.models.wiring import best_tap_mm, wiring_problems
 
 RATE_HZ = 50_000
 TIMES_S = np.arange(RATE_HZ) / RATE_HZ
@@ -91,7 +91,8 @@ def problems_of_tap(order=(0, 1, 2, 3), signs=1, rig=RIG, miss_mm=3, seed=0):
     samples, _ = bench.record(bench.random_blow(np.add(tap_mm, miss_mm)))
     pipeline = Pipeline(rig, RATE_HZ, None)
     found = [*pipeline.feed(Block(0, samples[:, order] * np.float32(signs))), *pipeline.flush()]
-    return wiring_problems(rig, RATE_HZ, tap_mm, next(e for e in found if isinstance(e, Event)))
+    window = next(each for each in found if isinstance(each, Event)).window
+    return wiring_problems(rig, RATE_HZ, tap_mm, window, [])
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -118,8 +119,7 @@ def test_piezos_are_told_apart_by_their_arrivals():
     delays_us = np.linalg.norm(piezos.sensors_mm - tap_mm, axis=1)
 
     def problems(order):
-        readings = {f"s{c + 1}": {"delay_us": delays_us[p]} for c, p in enumerate(order)}
-        return wiring_problems(piezos, RATE_HZ, tap_mm, Event({"sensors": readings}, None))
+        return wiring_problems(piezos, RATE_HZ, tap_mm, None, delays_us[list(order)].tolist())
 
     assert problems((0, 1, 2, 3)) == []
     assert problems((1, 0, 2, 3))[0].startswith("s1 is the sensor at s2's place")

@@ -191,3 +191,16 @@ def test_an_update_from_wrong_labels_is_refused(demo_model, new_specimen):
     )
     with pytest.raises(InputError, match="refused"):
         refined(demo_model, examples, new_specimen)
+
+
+@pytest.mark.parametrize(
+    ("alter", "cause"),
+    [
+        (lambda samples: samples * np.float32([1, -1, 1, 1]), "s2 reads upside down"),
+        (lambda samples: samples[:, [2, 1, 0, 3]], "s1 is the sensor at s3's place"),
+        (lambda samples: samples[:, ::-1], "x and y of the taps run as in the rig file"),
+    ],
+)
+def test_a_calibration_on_wrong_wiring_is_refused(alter, cause):
+    with pytest.raises(InputError, match=cause):
+        trained(DEMO, 50e3, taps(demo_bench(3), grid_mm(DEMO, 3), alter=alter))

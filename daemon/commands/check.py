@@ -16,9 +16,9 @@ from rich.text import Text
 from ...drivers.source import EndOfStream, Source
 from ...models.errors import InputError
 from ...models.rig import Point, Rig
+from ...models.wiring import best_tap_mm, wiring_problems
 from ..commissioning.listening import listen
 from ..commissioning.survey import SensorSurvey, survey, survey_problems
-from ..commissioning.wiring import best_tap_mm, wiring_problems
 from ..config import load_rig_file
 from ..finding import Event
 from ..healing import Healer
@@ -97,7 +97,9 @@ def _check_wiring(rig: Rig, source: Source, tap_mm: Point) -> list[str]:
                 if not isinstance(event, Event):
                     continue
                 if not event.window.unaligned:
-                    return wiring_problems(rig, source.sample_rate_hz, tap_mm, event)
+                    delays_us = [each["delay_us"] for each in event.finding["sensors"].values()]
+                    rate_hz = source.sample_rate_hz
+                    return wiring_problems(rig, rate_hz, tap_mm, event.window, delays_us)
                 healer.after(event)
                 print(f"That tap serves to align the links. Tap again at {place}.", file=sys.stderr)
                 problem = "no tap was seen on aligned links: put all sensors on one clock"

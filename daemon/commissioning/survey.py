@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...models.drawing import energies_at_limit_J
 from ...models.rig import Rig, Sensor
-from .drawing import energies_at_limit_J
 from .listening import Heard
 from .rest import Rest, measure_rest
 

@@ -7,6 +7,7 @@ from ..locator import LEAST_SENSORS
 from ..model_file import Method
 from ..rig import Rig
 from ..timing import Timing
+from ..wiring import miswiring
 from .examples import Example, sites_of
 
 LEAST_SITES_WITH_TWIN, LEAST_SITES = 3, 5
@@ -24,6 +25,8 @@ def check_trainable(
     if examples:
         check_labels(rig, examples)
         _check_layout(rig, examples, LEAST_SITES_WITH_TWIN if with_twin else LEAST_SITES)
+        if timing and with_twin:
+            _check_wiring(rig, timing, examples[:: len(examples) // 100 + 1])
     elif method != "feedback":
         raise InputError(f"the {method} method learns from blows alone, so it needs a data set")
     elif not (with_twin or (rig.wave_speed_m_s and rig.sensors_mm is not None)):
@@ -47,6 +50,13 @@ def check_labels(rig: Rig, examples: list[Example]) -> None:
             f"{list(area.x_mm)} and y = {list(area.y_mm)} mm ({len(outside)} of {len(examples)} "
             "labels are); check their units and origin, or widen [area]"
         )
+
+
+def _check_wiring(rig: Rig, timing: Timing, examples: list[Example]) -> None:
+    labels_mm = np.array([example.position_mm for example in examples])
+    windows = [example.window for example in examples if example.window]
+    if mendings := miswiring(rig, timing.sample_rate_hz, labels_mm, windows):
+        raise InputError(f"the blows do not fit the rig file: {'; '.join(mendings)}")
 
 
 def _check_layout(rig: Rig, examples: list[Example], least: int) -> None:

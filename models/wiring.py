@@ -1,17 +1,18 @@
-"""Whether each channel is the sensor that the rig file says, from one tap at a known place."""
+"""Whether each channel is the sensor that the rig file says, from taps at known places."""
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from ...models.arrays import Array
-from ...models.rig import Point, Rig
-from ..finding import Event
+from .arrays import Array
 from .drawing import drawn_modes, places_mm
+from .rig import Point, Rig
+from .window import Window
 
 # In units of the first mode. So low that a drawing predicts them, however the plate is held.
 FREQUENCIES = np.array([0.4, 0.4 + 0.6j, 0.4 + 1.2j])
 MOST_MISMATCH = 0.25
 """The root-mean-square error of the pattern, as a share of the pattern, that a right rig has."""
+LEAST_MISMATCH = 0.08  # Gain errors alone give this, so a wiring that fits better means nothing.
 
 
 def best_tap_mm(rig: Rig) -> Point:
@@ -25,11 +26,34 @@ def best_tap_mm(rig: Rig) -> Point:
     return x_mm, y_mm
 
 
-def wiring_problems(rig: Rig, rate_hz: float, tap_mm: Point, event: Event) -> list[str]:
-    names, expected = rig.sensor_names, _expected(rig, np.array([tap_mm]))[0]
-    signals = _measured(rig, rate_hz, event)
+def wiring_problems(
+    rig: Rig, rate_hz: float, tap_mm: Point, window: Window, delays_us: list[float | None]
+) -> list[str]:
+    signals = (
+        _transforms(rig, rate_hz, [window])[0] if rig.has_twin else np.array([delays_us], float).T
+    )
+    names = rig.sensor_names
     if unusable := [name for name, row in zip(names, signals, strict=True) if np.isnan(row).any()]:
         return [f"{', '.join(unusable)} showed no valid signal of the tap: tap again, more lightly"]
+    mendings = _mendings(rig, np.array([tap_mm]), signals[None])
+    if mendings is None:
+        return [
+            f"the signals do not fit a tap at ({tap_mm[0]:g}, {tap_mm[1]:g}) mm under any wiring: "
+            "check where it fell, the sensors' position_mm and their gains"
+        ]
+    return mendings
+
+
+def miswiring(rig: Rig, rate_hz: float, taps_mm: Array, windows: list[Window]) -> list[str]:
+    """For a rig with a twin: what to mend, if another wiring explains these taps better."""
+    signals = _transforms(rig, rate_hz, windows)
+    whole = np.isfinite(signals).all((1, 2))
+    return _mendings(rig, taps_mm[whole], signals[whole]) or [] if whole.any() else []
+
+
+def _mendings(rig: Rig, taps_mm: Array, signals: Array) -> list[str] | None:
+    """`signals` is (taps, sensors, features). None if they fit no wiring."""
+    names, expected = rig.sensor_names, _expected(rig, taps_mm)
 
     def mismatch(pattern: Array) -> float:
         return float(np.linalg.norm(pattern - expected) / np.linalg.norm(expected))
@@ -37,17 +61,15 @@ def wiring_problems(rig: Rig, rate_hz: float, tap_mm: Point, event: Event) -> li
     explanations = []
     for signs in _likely_signs(rig, signals):
         pattern = _pattern(rig, signals * signs[:, None])
-        places = linear_sum_assignment((np.abs(pattern[:, None] - expected) ** 2).sum(axis=2))[1]
-        explanations.append((mismatch(pattern[np.argsort(places)]), signs, places))
+        costs = (np.abs(pattern[:, :, None] - expected[:, None]) ** 2).sum(axis=(0, 3))
+        places = linear_sum_assignment(costs)[1]
+        explanations.append((mismatch(pattern[:, np.argsort(places)]), signs, places))
     least, signs, places = min(explanations, key=lambda explanation: explanation[0])
     as_wired = mismatch(_pattern(rig, signals))
-    if as_wired <= MOST_MISMATCH and as_wired <= 2 * least:
-        return []
     if least > MOST_MISMATCH:
-        return [
-            f"the signals do not fit a tap at ({tap_mm[0]:g}, {tap_mm[1]:g}) mm under any wiring: "
-            "check where it fell, the sensors' position_mm and their gains"
-        ]
+        return None
+    if as_wired <= np.clip(2 * least, LEAST_MISMATCH, MOST_MISMATCH):
+        return []
     problems = [
         f"{name} reads upside down against the others: invert its output"
         for name, sign in zip(names, signs, strict=True)
@@ -58,7 +80,7 @@ def wiring_problems(rig: Rig, rate_hz: float, tap_mm: Point, event: Event) -> li
     ]:
         problems.append(
             f"{', '.join(moved)}: exchange their cables or their entries in the rig file, "
-            "or check that x and y of the tap run as in the rig file"
+            "or check that x and y of the taps run as in the rig file"
         )
     return problems
 
@@ -74,18 +96,15 @@ def _expected(rig: Rig, taps_mm: Array) -> Array:
     return _pattern(rig, np.einsum("tm,cm,sm->tcs", *shapes, receptance))
 
 
-def _measured(rig: Rig, rate_hz: float, event: Event) -> Array:
-    """(sensors, features): Laplace transforms where there is a twin, or else arrival times."""
-    if not rig.has_twin:
-        return np.array(
-            [[event.finding["sensors"][n]["delay_us"]] for n in rig.sensor_names], float
-        )
-    window = event.window
-    values = window.samples[:, : len(rig.sensors)].astype(float)
-    s = FREQUENCIES * drawn_modes(rig).first_rad_s / rate_hz
-    start = max(window.trigger_at - round(1 / s[0].real), window.trigger_at // 2)
-    motion = values[start:] - values[:start].mean(axis=0)
-    return motion.T @ np.exp(-np.outer(np.arange(len(motion)), s))
+def _transforms(rig: Rig, rate_hz: float, windows: list[Window]) -> Array:
+    """(taps, sensors, features)."""
+    s, transforms = FREQUENCIES * drawn_modes(rig).first_rad_s / rate_hz, []
+    for window in windows:
+        values = window.samples[:, : len(rig.sensors)].astype(float)
+        start = max(window.trigger_at - round(1 / s[0].real), window.trigger_at // 2)
+        motion = values[start:] - values[:start].mean(axis=0)
+        transforms.append(motion.T @ np.exp(-np.outer(np.arange(len(motion)), s)))
+    return np.array(transforms)
 
 
 def _pattern(rig: Rig, signals: Array) -> Array:
@@ -100,12 +119,12 @@ def _pattern(rig: Rig, signals: Array) -> Array:
 
 def _likely_signs(rig: Rig, signals: Array) -> list[Array]:
     """As wired, with any one sensor inverted, and with all moving the way that most do."""
-    as_wired = np.ones(len(signals))
+    as_wired = np.ones(signals.shape[1])
     if not rig.has_twin:
         return [as_wired]
-    directions = np.where(signals[:, 0].real < 0, -1.0, 1.0)
+    directions = np.where(signals[:, :, 0].real.sum(0) < 0, -1.0, 1.0)
     return [
         as_wired,
-        *(1 - 2 * np.eye(len(signals))),
+        *(1 - 2 * np.eye(len(as_wired))),
         directions * (np.sign(directions.sum()) or 1),
     ]

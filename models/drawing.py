@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ...models.arrays import Array
-from ...models.plate import SPECIMEN_SIZE, Modes, plate_model
-from ...models.rig import Rig
+from .arrays import Array
+from .plate import SPECIMEN_SIZE, Modes, plate_model
+from .rig import Rig
 
 
 def drawn_modes(rig: Rig) -> Modes:
