@@ -87,7 +87,8 @@ def fit_bounds(
     def cost(guess: Array) -> float:
         total = covariances(guess) + label_scatter_mm**2 * np.eye(2)
         likelihood = 10 * np.log1p(_squares(errors_mm, total) / 8) + np.linalg.slogdet(total)[1]
-        return float(likelihood.sum() + (guess[1] - guess[2]) ** 2)
+        # Blows at one site share the model's error, so only sites are evidence of its direction.
+        return float(likelihood.mean() * len(sites_mm) + (guess[1] - guess[2]) ** 2)
 
     guess = minimise(cost, np.full(3, -1.5), np.ones(3), 120)
     squares = _squares(errors_mm, covariances(guess) + label_scatter_mm**2 * np.eye(2))

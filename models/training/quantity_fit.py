@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
+from itertools import product
 
 import numpy as np
 from scipy.optimize import minimize
@@ -18,8 +20,9 @@ from .graph import Graph, Perceptron, Scaling
 from .levenberg import train_small
 
 LEAST_EXAMPLES = 12
+MOST_LEVELS = 12
 HIDDEN = 6
-DECAYS = (0.003, 0.1)
+DECAYS = (0.003, 0.1, 1.0)
 HISTORY_POINTS, HISTORY_SHAPES, HISTORY_HIDDEN = 120, 12, 16
 # A network must remove this much of the error that the plain mean has.
 USEFUL_BELOW = 0.8
@@ -39,12 +42,15 @@ def add_small_networks(
     usable, labels_mm = np.isfinite(inputs).all(1), measured.labels_mm
     port = graph.input("descriptors", inputs.shape[1])
     nothing = graph.apply("MatMul", port, np.zeros((inputs.shape[1], 1)))
+    energies_J = np.array([example.energy_J for example in measured.examples])
     told, untold, outputs = [], [], []
     figures: dict[str, dict[str, float]] = {}
     for name, values in columns.items():
         rows = usable & np.isfinite(values)
+        levels = _inner_levels(values[rows]) or _inner_levels(energies_J[rows])
+        plain = contents.method == "paper"
         fitted = _fit_quantity(
-            name, inputs[rows], values[rows], labels_mm[rows], contents.method == "paper", random
+            name, inputs[rows], values[rows], labels_mm[rows], levels, plain, random
         )
         if fitted is None:
             untold.append(name)
@@ -127,6 +133,7 @@ def _fit_quantity(
     inputs: Array,
     values: Array,
     labels_mm: Array,
+    levels: list[Array],
     plain: bool,
     random: np.random.Generator,
 ) -> tuple[Quantity, Perceptron, dict[str, float]] | None:
@@ -134,20 +141,30 @@ def _fit_quantity(
         return None
     logarithmic = bool((values > 0).all()) and not plain
     targets = (np.log(values) if logarithmic else values)[:, None]
-    left_out = np.zeros((len(DECAYS), len(targets)))
-    for mask in folds_of(labels_mm, 5):
-        if mask.all():
-            return None
-        for row, decay in zip(left_out, DECAYS, strict=True):
-            row[mask] = train_small(inputs[~mask], targets[~mask], HIDDEN, decay, random)(
-                inputs[mask]
-            )[:, 0]
-    misses = np.abs(left_out - targets.T)
-    best = int(misses.mean(1).argmin())
-    if not plain and misses[best].mean() > USEFUL_BELOW * np.abs(targets - targets.mean()).mean():
+    places = folds_of(labels_mm, 5)
+    if places[0].all():
         return None
-    half_width = float(np.quantile(misses[best], 0.96)) * (1.05 + 4 / len(values))
-    errors = np.abs((np.exp(left_out[best]) if logarithmic else left_out[best]) - values)
+
+    def errors_when_left_out(folds: list[Array]) -> Array:
+        """(decays, blows). NaN for those in no fold."""
+        errors = np.full((len(DECAYS), len(targets)), np.nan)
+        for mask, (row, decay) in product(folds, enumerate(DECAYS)):
+            network = train_small(inputs[~mask], targets[~mask], HIDDEN, decay, random)
+            errors[row, mask] = (network(inputs[mask]) - targets[mask])[:, 0]
+        return errors
+
+    by_place = errors_when_left_out(places)
+    trials = [np.abs(by_place)] + ([np.abs(errors_when_left_out(levels))] if levels else [])
+    worse = np.nanmean(trials, axis=2).max(0)
+    # The smoothest of those that do about as well is the safest between the blows.
+    best = int(np.flatnonzero(worse <= (1.3 if levels else 1.05) * worse.min())[-1])
+    spread = np.abs(targets - targets.mean()).mean()
+    if not plain and trials[0][best].mean() > USEFUL_BELOW * spread:
+        return None
+    widest = np.nanquantile(np.array(trials)[:, best], 0.96, axis=1).max()
+    half_width = float(widest) * (1.05 + 4 / len(values))
+    left_out = targets[:, 0] + by_place[best]
+    errors = np.abs((np.exp(left_out) if logarithmic else left_out) - values)
     figures = {
         "mean_error": float(errors.mean()),
         "mean_error_percent": float(100 * errors.mean() / np.abs(values).mean()),
@@ -157,6 +174,16 @@ def _fit_quantity(
         train_small(inputs, targets, HIDDEN, DECAYS[best], random),
         figures,
     )
+
+
+def _inner_levels(targets: Array) -> list[Array]:
+    """Where a few values recur at all positions, a network can learn those and fail between them.
+    So each but the lowest and the highest is left out too."""
+    levels, index = np.unique(targets, return_inverse=True)
+    if len(levels) > min(len(targets) / 4, MOST_LEVELS):
+        return []
+    inner = (index > 0) & (index < len(levels) - 1)
+    return [mask for fold in range(4) if (mask := inner & (index % 4 == fold)).any()]
 
 
 def _fit_history(
@@ -169,14 +196,7 @@ def _fit_history(
     longest_ms = max(
         float(times_ms[np.flatnonzero(force_N)[-1]]) for times_ms, force_N in histories.values()
     )
-    networks = Quantities(
-        networks.columns,
-        networks.untold,
-        networks.classes,
-        networks.lowest,
-        networks.highest,
-        longest_ms,
-    )
+    networks = replace(networks, history_ms=longest_ms)
     knots_ms = networks.history_times_ms(HISTORY_POINTS)
     samples = np.array(
         [np.interp(knots_ms, *history, left=0, right=0) for history in histories.values()]
