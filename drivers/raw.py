@@ -17,7 +17,7 @@ from .port import Backoff, Port, check_serial_capacity, describe_fault, open_por
 from .source import EndOfStream, Link, Source, SourceSettings
 
 STANDARD_INPUT = "-"
-BUFFER_BYTES = 1 << 20
+BUFFER_BYTES = 1 << 22
 USB_BAUD = 921_600
 """For a port with no `baud`. A USB device that is its own converter ignores it."""
 

@@ -64,9 +64,11 @@ def pencil_poles(scaled: Array, lags: int) -> Array:
     noise_power = 1.5 * (len(rows) ** 0.5 + lags**0.5) ** 2
     order = min(int((powers > noise_power).sum()), lags * 2 // 3)
     space = np.column_stack([np.full(lags, lags**-0.5), directions[:, lags - order :]])
+    # Least squares from each row to the next, in closed form since the columns are orthonormal.
+    last, shift = space[-1], space[:-1].T @ space[1:]
+    shift += last[:, None] * (last @ shift / max(1 - last @ last, 1e-12))
     # The constant maps to itself, so the other poles are those of the block without it.
-    shift = np.linalg.lstsq(space[:-1], space[1:])[0][1:, 1:]
-    poles = np.log(np.linalg.eigvals(shift).astype(complex) + 1e-12)
+    poles = np.log(np.linalg.eigvals(shift[1:, 1:]).astype(complex) + 1e-12)
     return poles.real.clip(-12 / scaled.shape[1], 0) + 1j * poles.imag
 
 
