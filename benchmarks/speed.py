@@ -225,7 +225,8 @@ def training():
         "--out",
         folder / "c.onnx",
     )
-    train_s, refine_s, tenfold_s = best_s(train, refine, tenfold, repeats=1)
+    train_s, refine_s = best_s(train, refine, repeats=3)
+    (tenfold_s,) = best_s(tenfold, repeats=1)
     row("`train` on coupon, 450 records", f"{train_s:.0f} s, {train.megabytes:.0f} MB", "", "")
     row(
         "`train` on ten times as many",

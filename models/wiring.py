@@ -1,7 +1,6 @@
 """Whether each channel is the sensor that the rig file says, from taps at known places."""
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from .arrays import Array
 from .drawing import drawn_modes, places_mm
@@ -53,6 +52,8 @@ def miswiring(rig: Rig, rate_hz: float, taps_mm: Array, windows: list[Window]) -
 
 def _mendings(rig: Rig, taps_mm: Array, signals: Array) -> list[str] | None:
     """`signals` is (taps, sensors, features). None if they fit no wiring."""
+    from scipy.optimize import linear_sum_assignment  # Slow to import, and `refine` does without.
+
     names, expected = rig.sensor_names, _expected(rig, taps_mm)
 
     def mismatch(pattern: Array) -> float:
