@@ -99,7 +99,7 @@ def latency(folder):
         sender.send(samples)
         cuts = {impact["samples"][1] + 1 for impact in running.impacts(100)}
     ours, bare = [], []
-    for _ in range(2):
+    for _ in range(5):  # In turns, since a busy host comes and goes.
         with Sender() as sender, daemon(sender, folder) as (_, address):
             ours += latencies_ms(sender, address, samples, cuts)
         marks = [cut * samples[0].nbytes for cut in sorted(cuts)]

@@ -205,6 +205,8 @@ def study():
 
 def training():
     folder, coupon = Path(SCRATCH.name), DATA / "coupon"
+    if not coupon.is_dir():
+        return row("`train` and `refine`", "not run: set IMPACTD_DATA", "", "")
     train = command(
         IMPACTD, "train", coupon / "rig.toml", coupon / "calibration", "--out", folder / "a.onnx"
     )
@@ -252,6 +254,8 @@ def daemon():
 def growth():
     folder, model = Path(SCRATCH.name), api.load_model(MODEL)
     rig_path, tennis = DATA / "table-tennis" / "rig.toml", DATA / "table-tennis" / "20160303.csv"
+    if not tennis.exists():
+        return print("\nThe table of growth needs the data sets: set IMPACTD_DATA.")
     command(IMPACTD, "train", rig_path, tennis, "--out", folder / "t.onnx")()
     heading, *rows = tennis.read_text().splitlines(keepends=True)
 

@@ -27,7 +27,7 @@ def holds_table(path: Path) -> bool:
 def analyse_rows(
     analyser: Analyser, rows: Iterable[tuple[Array, Array | None]]
 ) -> Iterator[Analysis]:
-    """A table is one session, so what its earlier rows showed counts against the later ones."""
+    """A table is one series, so what its earlier rows showed counts against the later ones."""
     assert analyser.locator
     watch = DriftWatch(analyser.locator)
     for arrivals_us, peaks in rows:
