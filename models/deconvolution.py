@@ -22,7 +22,7 @@ class Deconvolved(NamedTuple):
     deflection_mm: Array
     noise_N: float
     sharpness: float
-    """The share of the peak that comes from the upper half of the band that the noise lets
+    """The share of the force's power in the upper half of the band that the noise lets
     through. Near a half, the blow was shorter than the sensors can resolve."""
     stretching: float
     """By what share stretching raises the force in a usual fixture."""
@@ -201,8 +201,8 @@ class Struck:
         force_N *= math.exp(self._log_correction)
         noise_N = math.sqrt(2 * gain * gain @ (1 / clarity)) * plan.growth[top] / plan.size
         edge = max(int(gain.sum()), 4)
-        parts = (force * np.exp(2j * math.pi * top / plan.size * plan.bins)).real
-        sharpness = max(float(parts[edge // 2 :].sum() / (parts.sum() - parts[0] / 2 + 1e-300)), 0)
+        power = (force * force.conj()).real
+        sharpness = float(power[edge // 2 :].sum() / (power.sum() - power[0] / 2 + 1e-300))
         stretching = self._stretching_per_mm2 * float(deflection_mm.max()) ** 2
         ending = force_N[-self._twin.period // 8 :]
         whole = valid > self._twin.period and abs(ending.sum()) < 0.2 * force_N[top] * len(ending)

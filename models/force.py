@@ -14,6 +14,7 @@ CONTACT_SHARE_OF_PEAK = 0.05
 # Doubts are logarithms. What is not known within a factor of two is not given.
 WIDEST_DOUBT = math.log(2)
 SHARPEST = 0.5
+SHARP_DOUBT_POWER = 0.7
 
 Estimate = tuple[float, float, float]
 """A value, and the low and high ends of its 95 % interval."""
@@ -38,8 +39,9 @@ class ForceLaw:
     """Per unit of stretching, for a blow too light to have its stretching taken out."""
     heavy_rise: float = 0.0
     """The same, for what is left after it was."""
-    sharp_rises: tuple[float, ...] = (0, 0, 0, 0)
-    """Per quantity, the logarithm of what a blow loses to the band, over its sharpness cubed."""
+    sharp_rises: tuple[tuple[float, float], ...] = ((0, 0),) * 4
+    """Per quantity, the logarithm of what a blow loses to the band: the terms in its sharpness
+    and in the square of that."""
     sharp_doubts: tuple[float, ...] = (0, 0, 0, 0)
     """How unsure that is."""
 
@@ -48,7 +50,8 @@ class ForceLaw:
         noise = 2 * blow.noise_N / (float(blow.force_N.max()) + 1e-300)
         depth = 0.12 * blow.stretching
         return [
-            math.hypot(noise, depth, doubt * blow.sharpness**1.5) for doubt in self.sharp_doubts
+            math.hypot(noise, depth, doubt * blow.sharpness**SHARP_DOUBT_POWER)
+            for doubt in self.sharp_doubts
         ]
 
     def apply(self, blow: Deconvolved, sample_rate_hz: float) -> tuple[Array, list[float]]:
@@ -58,10 +61,10 @@ class ForceLaw:
             blow.force_N * (self.scale + rise * blow.stretching), blow.noise_N, sample_rate_hz
         )
         values.append(incident_energy_J(force_N, blow.deflection_mm, self.indentation_m))
-        lost = min(blow.sharpness, SHARPEST) ** 3
+        sharpness = min(blow.sharpness, SHARPEST)
         return force_N, [
-            value * math.exp(rise * lost)
-            for value, rise in zip(values, self.sharp_rises, strict=True)
+            value * math.exp((linear + square * sharpness) * sharpness)
+            for value, (linear, square) in zip(values, self.sharp_rises, strict=True)
         ]
 
 

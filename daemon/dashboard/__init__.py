@@ -12,4 +12,6 @@ def needs_view_extra() -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        raise InputError(f"this needs {error.name}: install impactd[view]") from error
+        raise InputError(
+            f"this needs {error.name}: install impactd with its `view` extra"
+        ) from error

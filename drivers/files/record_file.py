@@ -53,4 +53,4 @@ def optional_library(name: str, path: Path) -> ModuleType:
     try:
         return import_module(name)
     except ImportError as error:
-        raise InputError(f"{path}: this format needs `pip install 'impactd[files]'`") from error
+        raise InputError(f"{path}: this format needs impactd's `files` extra") from error

@@ -8,7 +8,15 @@ import numpy as np
 from ..arrays import Array
 from ..contact import hertz_stiffness
 from ..deconvolution import Deconvolved, ModalTwin
-from ..force import FORCE_QUANTITIES, SHARPEST, WIDEST_DOUBT, ForceLaw, ForceModel, measured_force
+from ..force import (
+    FORCE_QUANTITIES,
+    SHARP_DOUBT_POWER,
+    SHARPEST,
+    WIDEST_DOUBT,
+    ForceLaw,
+    ForceModel,
+    measured_force,
+)
 from ..membrane import STRETCHING_MODES, USUAL_RESTRAINT, membrane_forms, restrained
 from ..stretching import deconvolve
 from ..timing import Timing
@@ -23,7 +31,8 @@ MOST_BLOWS = 300
 # Up to the first, the fixture hardly matters to the force. From the second, a drop tests it.
 LIGHT_STRETCHING, HEAVY_STRETCHING = 0.08, 0.1
 LEAST_DOUBTS = (0.02, 0.04, 0.015, 0.04)
-SHARP = 0.12
+SHARP = 0.04
+SHARP_PRIOR = np.array([0.05, 1.5, 2.0]) ** -2  # Of a constant and the two terms.
 LEAST_SIMULATED = 20
 
 
@@ -104,20 +113,20 @@ class KnownBlows:
 
     def with_sharp_blows(self, law: ForceLaw) -> ForceLaw:
         """Learns, from simulated blows, what those too short for the sensors lose."""
-        law = replace(law, sharp_rises=(0, 0, 0, 0))
+        law = replace(law, sharp_rises=ForceLaw.sharp_rises)
         sharpness = np.array([blow.sharpness for blow in self.blows]).clip(max=SHARPEST)
         errors = np.nan_to_num(self.log_errors(law))
+        terms = np.vander(sharpness, 3, increasing=True)
+        shape = sharpness[:, None] ** SHARP_DOUBT_POWER
+        weighted = terms.T / (0.03 + shape.T / 3) ** 2
+        fitted = np.linalg.solve(weighted @ terms + np.diag(SHARP_PRIOR), weighted @ errors)
+        left = np.sqrt(((errors - terms @ fitted) ** 2 - np.square(LEAST_DOUBTS)).clip(0))
         sharp = sharpness > np.clip(SHARP, *np.quantile(sharpness, (0.1, 0.7)))
-        usual = np.median(errors[~sharp], axis=0) * (sharpness[~sharp].max() <= SHARP)
-        errors = (errors - usual)[sharp]
-        sharpness = sharpness[sharp, None]
-        rises = -(errors * sharpness**3).sum(0) / ((sharpness**6).sum() + (2 * SHARP) ** 6)
-        left = np.sqrt(((errors + rises * sharpness**3) ** 2 - np.square(LEAST_DOUBTS)).clip(0))
-        doubts = 1.2 * np.quantile(left / (sharpness**1.5 + 0.01), 0.95, axis=0)
+        doubts = 1.05 * np.quantile((left / (shape + 0.01))[sharp], 0.95, axis=0)
         return replace(
             law,
-            sharp_rises=tuple(rises.tolist()),
-            sharp_doubts=tuple(np.maximum(doubts, 0.4).tolist()),
+            sharp_rises=tuple(map(tuple, (-fitted[1:].T).tolist())),
+            sharp_doubts=tuple(np.maximum(doubts, 0.25).tolist()),
         )
 
     def log_errors(self, law: ForceLaw) -> Array:
