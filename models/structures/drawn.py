@@ -9,6 +9,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import InputError
+from ..numerics.threads import map_in_threads
 from ..rig import Area, Plate
 from . import specimen as p
 from .basis import ModalBasis, modes_from
@@ -146,15 +147,17 @@ class DrawnStructure(Structure):
         eigenvalues, shapes = self._unscaled(specimen)
         project = Projection(shapes.vectors[..., :modes], self.shell.fields)
         before = self.shell.energies(specimen)
-        projected = [[project(term) for term in terms] for terms in before]
-        changes = np.zeros((2, len(wanted), modes, modes))
+        changed = []
         for row, index in enumerate(wanted):
             nudged = specimen.copy()
             nudged[index] += DIFFERENCE_STEP
             for which, terms in enumerate(self.shell.energies(nudged)):
-                for term, old, matrix in zip(terms, before[which], projected[which], strict=True):
-                    if not term.equals(old):
-                        changes[which, row] += (project(term) - matrix) / DIFFERENCE_STEP
+                pairs = zip(terms, before[which], strict=True)
+                changed += [((which, row), pair) for pair in pairs if not pair[0].equals(pair[1])]
+        changes = np.zeros((2, len(wanted), modes, modes))
+        matrices = map_in_threads(lambda each: project.change(*each[1]), changed)
+        for (place, _), matrix in zip(changed, matrices, strict=True):
+            changes[place] += matrix / DIFFERENCE_STEP
         changes[0, wanted == p.STIFFNESS] = np.diag(eigenvalues[:modes])
         changes[1, wanted == p.MASS] = np.eye(modes)
         return Sensitivities(

@@ -155,6 +155,15 @@ class Projection:
         self._vectors, self._in_use = vectors, np.isin(_FIELD_OF, fields)
         self._values: dict[tuple[Points, bytes], Array] = {}
 
+    def change(self, new: Term, old: Term) -> Array:
+        """A term is linear in its weights and in its form, so mostly one product gives this."""
+        if new.points is not old.points:
+            return self(new) - self(old)
+        if (new.weights == old.weights).all():
+            return self(new._replace(form=new.form - old.form))
+        of_weights = self(new._replace(weights=new.weights - old.weights))
+        return of_weights + self(old._replace(form=new.form - old.form))
+
     def __call__(self, term: Term) -> Array:
         used = np.flatnonzero(term.form.any((0, 1)) & self._in_use)
         if not len(used):

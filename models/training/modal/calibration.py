@@ -1,9 +1,11 @@
 """The order of a twin's calibration: the few physical parameters, then the update of its modes."""
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
+from ...numerics.threads import map_in_threads
 from ...structures.twin import Twin
 from ...structures.update import ModalUpdate
 from ..signature_error import error_shape
@@ -54,14 +56,15 @@ def fit_update(fitter: TwinFitter, fit: TwinFit, rate_hz: float) -> tuple[TwinFi
             twin, update=ModalUpdate.about(twin.structure, twin.basis, twin.update.count)
         )
 
+    @cache
     def prior_of(size: float) -> Prior:
         return Prior(fit.prior.centre, twin.spread(rate_hz, size))
 
     fit = fitter.descend(replace(fit, twin=twin, prior=prior_of(size)), 0)
     for steps in (3, 3, 2):
-        costs = [fit.marginal_cost(prior_of(size)) for size in UPDATE_SIZES]
+        costs = map_in_threads(fit.marginal_cost, map(prior_of, UPDATE_SIZES))
         size, before = float(UPDATE_SIZES[np.argmin(costs)]), fit.relative_error
-        fit = fitter.descend(replace(fit, prior=prior_of(size)), steps)
+        fit = fitter.with_prior(fit, prior_of(size), steps)
         fit = fitter.descend(fitter.with_error(fit, left_out=True), 0)
         if fit.relative_error > STILL_GAINING * before:
             break

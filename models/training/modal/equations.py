@@ -42,6 +42,8 @@ class Equations:
     """The block of the parameters and the residual, summed over each fold's records."""
     site: Array
     fold: Array
+    trust: Array
+    """The weight that each record was given. An outlier's is below 1."""
 
     @cached_property
     def total(self) -> Array:

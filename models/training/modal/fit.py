@@ -6,15 +6,14 @@ from functools import cached_property
 import numpy as np
 
 from ...arrays import Array
-from ...numerics.gauss_newton import eliminate, gauss_newton
 from ...numerics.groups import folds_of, sites_of
 from ...numerics.model_error import ModelError
-from ...numerics.projection import ForceFit, channel_power
 from ...numerics.threads import map_in_threads
 from ...signals.features import Features
 from ...structures.twin import Twin
 from ..signature_error import learn_error
 from .equations import Equations, Reduced, Scatter
+from .residuals import Records, Residuals
 
 # From a guided tap to one aimed by hand.
 TAP_SCATTERS_MM = (0.01, 0.3, 0.6, 1.2, 2.4, 4.8)
@@ -41,6 +40,11 @@ class Prior:
     @cached_property
     def precision(self) -> Array:
         return np.linalg.inv(self.spread[np.ix_(self.free, self.free)])
+
+    @cached_property
+    def log_determinant(self) -> float:
+        """Of the precision."""
+        return float(np.linalg.slogdet(self.precision)[1])
 
     def pull(self, parameters: Array) -> Array:
         return self.precision @ (parameters - self.centre)[self.free]
@@ -83,17 +87,18 @@ class TwinFit:
     def change(self, equations: Array, damping: float = 0) -> Array:
         """Of the free parameters, as these normal equations and the prior ask."""
         prior = self.prior
-        pull = prior.pull(self.twin.parameters)
-        return gauss_newton(equations, (1 + damping) * prior.precision, pull).change
+        normal = equations[:-1, :-1] + (1 + damping) * prior.precision
+        return np.linalg.solve(normal, equations[-1, :-1] - prior.pull(self.twin.parameters))
 
     @cached_property
     def changes_without_each_fold(self) -> Array:
         """(folds, free parameters), to first order."""
         assert self.equations
-        changes = [
-            self.change(self.total - own + self.reduced.taken_off(fold))
-            for fold, own in enumerate(self.equations.by_fold)
-        ]
+        total, reduced, by_fold = self.total, self.reduced, self.equations.by_fold
+        changes = map_in_threads(
+            lambda fold: self.change(total - by_fold[fold] + reduced.taken_off(fold)),
+            range(len(by_fold)),
+        )
         return np.array(changes) - self.change(self.total)
 
     def changes_of_transfer(self, s: Array, points_mm: Array, changes: Array) -> Array:
@@ -113,9 +118,11 @@ class TwinFit:
         Another prior must free the same parameters.
         """
         prior, parameters = prior or self.prior, self.twin.parameters
-        step = gauss_newton(self.total, prior.precision, prior.pull(parameters))
-        least = self.total[-1, -1] + prior.cost(parameters) - step.gradient @ step.change
-        volume = np.linalg.slogdet(step.covariance)[1] + np.linalg.slogdet(prior.precision)[1]
+        normal = self.total[:-1, :-1] + prior.precision
+        gradient = self.total[-1, :-1] - prior.pull(parameters)
+        gained = gradient @ np.linalg.solve(normal, gradient)
+        least = self.total[-1, -1] + prior.cost(parameters) - gained
+        volume = prior.log_determinant - np.linalg.slogdet(normal)[1]
         return float(least - volume) + self.reduced.log_volume
 
     @cached_property
@@ -132,15 +139,10 @@ class TwinFitter:
         self, s: Array, features: Features, labels_mm: Array, forces: Array, kinds: Array
     ) -> None:
         """`forces` is each record's measured force over s, or zeros."""
-        assert features.spectra is not None and features.covariances is not None
         self.s, self.features, self.labels_mm, self.kinds = s, features, labels_mm, kinds
         self.sites_mm, self.site = sites_of(labels_mm)
         self.fold = np.argmax(folds_of(labels_mm), axis=0)
-        # A measured force is one more channel, whose transfer function is a constant.
-        sizes = np.sqrt(channel_power(features.spectra)[:, 0]) * forces.any(1)
-        self._force_gains = sizes / (np.abs(forces[:, 0]) + 1e-300)
-        spectra = features.spectra * features.weights[:, :, None]
-        self._spectra = np.hstack([spectra, (self._force_gains[:, None] * forces)[:, None]])
+        self._records = Records(s, features, forces, np.bincount(self.site)[self.site])
 
     def landed_mm(self, fit: TwinFit) -> Array:
         return self.labels_mm + fit.shifts_mm
@@ -182,21 +184,27 @@ class TwinFitter:
 
     def descend(self, fit: TwinFit, steps: int) -> TwinFit:
         """The result has the normal equations at its own parameters."""
-        damping, trust = 1.0, self._trust(fit)
-        fit = self._with_equations(fit, trust)
+        return self._stepped(self._linearised(fit, self._residuals(fit)), steps)
+
+    def with_prior(self, fit: TwinFit, prior: Prior, steps: int) -> TwinFit:
+        """Descends from the result of `descend`, under a prior that frees the same parameters."""
+        return self._stepped(replace(fit, prior=prior), steps)
+
+    def _stepped(self, fit: TwinFit, steps: int) -> TwinFit:
+        damping = 1.0
         for _ in range(steps):
-            while damping < MOST_DAMPING and not (better := self._try(fit, damping, trust)):
+            while damping < MOST_DAMPING and not (found := self._try(fit, damping)):
                 damping = damping * 10 + 1
-            if not better:
+            if not found:
                 break
-            is_done = fit.cost - better.cost < 1 + CONVERGED_SHARE * fit.cost and damping <= 1
-            trust, damping = self._trust(better), damping / 10
-            fit = self._with_equations(better, trust)
+            is_done = fit.cost - found[0].cost < 1 + CONVERGED_SHARE * fit.cost and damping <= 1
+            fit, damping = self._linearised(*found), damping / 10
             if is_done or damping > MOST_DAMPING / 10:
                 break
         return fit
 
-    def _try(self, fit: TwinFit, damping: float, trust: Array) -> TwinFit | None:
+    def _try(self, fit: TwinFit, damping: float) -> tuple[TwinFit, Residuals] | None:
+        assert fit.equations
         change, parameters = fit.change(fit.total, damping), fit.twin.parameters.copy()
         parameters[fit.prior.free] += change
         shifts_mm = fit.reduced.shifts @ np.append(-change, 1)
@@ -206,66 +214,44 @@ class TwinFitter:
             shifts_mm=shifts_mm.clip(-LONGEST_SHIFT_MM, LONGEST_SHIFT_MM),
         )
         try:
-            trial = self._with_equations(trial, trust, np.zeros(0, int))
+            residuals = self._residuals(trial)
+            equations = self._equations(residuals, fit.equations.trust, np.zeros(0, int))
+            trial = replace(trial, equations=equations)
+            return (trial, residuals) if trial.cost < fit.cost else None
         except np.linalg.LinAlgError, OverflowError:
             return None
-        return trial if trial.cost < fit.cost else None
 
-    def _own_costs(self, fit: TwinFit, scatter_mm: float) -> Array:
-        left, right = self._jacobian(fit, np.arange(len(self.site)), np.zeros(0, int))
-        return eliminate(left @ right.mT, 2, scatter_mm**-2)[:, 0, 0]
+    def _residuals(self, fit: TwinFit) -> Residuals:
+        return Residuals(self._records, fit.twin, fit.error, self.labels_mm, fit.shifts_mm)
 
-    def _trust(self, fit: TwinFit) -> Array:
-        costs = self._own_costs(fit, fit.scatter_mm[0])
-        return np.minimum(OUTLIER_FROM * np.median(costs) / (costs + 1e-300), 1) ** 2
+    def _linearised(self, fit: TwinFit, residuals: Residuals) -> TwinFit:
+        costs = residuals.costs(fit.scatter_mm[0])
+        trust = np.minimum(OUTLIER_FROM * np.median(costs) / (costs + 1e-300), 1) ** 2
+        fit.twin.changes_by_mode(self.s, fit.prior.free)  # Once, and not by each thread.
+        return replace(fit, equations=self._equations(residuals, trust, fit.prior.free))
 
-    def _with_equations(self, fit: TwinFit, trust: Array, wanted: Array | None = None) -> TwinFit:
-        wanted = fit.prior.free if wanted is None else wanted
-        of_shifts = np.zeros((len(trust), 2, len(wanted) + 3))
-        by_fold = np.zeros((self.fold.max() + 1, len(wanted) + 1, len(wanted) + 1))
+    def _equations(self, residuals: Residuals, trust: Array, wanted: Array) -> Equations:
+        size, own = len(wanted) + 1, residuals.own * np.sqrt(trust)[:, None, None]
+        of_shifts = np.zeros((len(trust), 2, size + 2))
+        of_shifts[:, :, :2] = own[:, :2] @ own[:, :2].mT
+        by_fold = np.zeros((self.fold.max() + 1, size, size))
 
         def of_rows(rows: Array) -> dict[int, Array]:
-            left, right = self._jacobian(fit, rows, wanted)
-            left *= trust[rows, None, None]
-            of_shifts[rows] = left[:, :2] @ right.mT
-            left, right = (side[:, 2:].swapaxes(0, 1).copy() for side in (left, right))
+            columns = np.empty((size, len(rows), own.shape[2]))
+            columns[-1] = own[rows, -1]
+            if len(wanted):
+                slopes = residuals.slopes(rows, wanted).swapaxes(0, 1)
+                np.multiply(slopes, np.sqrt(trust[rows, None]), out=columns[:-1])
+            of_shifts[rows, :, 2:] = own[rows, :2] @ columns.transpose(1, 2, 0)
             folds, starts = np.unique(self.fold[rows], return_index=True)
-            lefts, rights = (np.split(side, starts[1:], axis=1) for side in (left, right))
-            return {
-                fold: one.reshape(len(one), -1) @ other.reshape(len(one), -1).T
-                for fold, one, other in zip(folds.tolist(), lefts, rights, strict=True)
-            }
+            parts = np.split(columns.reshape(size, -1), starts[1:] * own.shape[2], axis=1)
+            return {fold: part @ part.T for fold, part in zip(folds.tolist(), parts, strict=True)}
 
-        if len(wanted):
-            fit.twin.changes_by_mode(self.s, wanted)  # Once, and not by each thread.
         parts = -(-len(trust) // RECORDS_AT_ONCE) if len(wanted) else 1
         for sums in map_in_threads(of_rows, np.array_split(np.argsort(self.fold), parts)):
             for fold, equations in sums.items():
                 by_fold[fold] += equations
-        return replace(fit, equations=Equations(of_shifts, by_fold, self.site, self.fold))
-
-    def _jacobian(self, fit: TwinFit, rows: Array, wanted: Array) -> tuple[Array, Array]:
-        """In each record's shift and the wanted parameters, with the residual at the label."""
-        assert self.features.covariances is not None
-        twin, places_mm, spectra = fit.twin, self.landed_mm(fit)[rows], self._spectra[rows]
-        columns = np.zeros((len(rows), len(wanted) + 3, *spectra.shape[1:]), complex)
-        near = twin.transfer_and_slopes(self.s, places_mm)
-        columns[:, [0, 1, -1], :-1] = near
-        if len(wanted):
-            columns[:, 2:-1, :-1] = twin.derivatives(self.s, places_mm, wanted, near)
-        if (self.features.weights[rows] != 1).any():
-            columns[:, :, :-1] *= self.features.weights[rows, None, :, None]
-        columns[:, -1, -1] = self._force_gains[rows, None]
-        # Repeated blows share the model's error, so they do not average it away.
-        repeats = np.bincount(self.site)[self.site[rows], None, None, None]
-        error = fit.error.covariances(spectra[:, :-1], columns[:, -1, :-1])
-        total = self.features.covariances[rows] + repeats * error
-        if total.shape[1] > 1:
-            total = np.hstack([total, total.mean(1, keepdims=True)])
-        left, right = ForceFit(spectra, np.linalg.inv(total), columns[:, -1]).jacobian(columns)
-        for side in (left, right):
-            side[:, -1] += np.einsum("ni,nij->nj", fit.shifts_mm[rows], side[:, :2])
-        return left, right
+        return Equations(of_shifts, by_fold, self.site, self.fold, trust)
 
     def left_out(self, fit: TwinFit) -> tuple[Array, Array]:
         """Each blow's error when its fold is left out, to first order; and its misfit."""
@@ -277,4 +263,4 @@ class TwinFitter:
         blind = np.diag(fit.twin.rig.domain.size_mm**-2) * own.trace(0, 1, 2)[:, None, None]
         errors_mm = np.linalg.solve(own + blind, pulls[:, :, None])[:, :, 0]
         freedom = 2 * len(self.s) * self.features.weights.shape[1]
-        return np.hypot(*errors_mm.T), self._own_costs(fit, np.hypot(*fit.scatter_mm)) / freedom
+        return np.hypot(*errors_mm.T), self._residuals(fit).costs(np.hypot(*fit.scatter_mm)) / freedom
