@@ -2,18 +2,20 @@
 
 import gc
 import math
-import os
-import signal
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from itertools import starmap
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ...models.errors import InputError
 from ...models.force.impactor import Impactor
+from ...models.numerics.processes import in_processes
 from ...models.storage.model_file import load_model
-from ..offline.locating import FileLocator
+from ..offline.locating import FILES_PER_TASK, FileLocator
 from ..presentation.progress import progress_bar
 from ..presentation.wording import impact_line, printable
 from ..protocol.finding import Finding
@@ -22,8 +24,7 @@ from ..protocol.messages import encode, offline_impact
 if TYPE_CHECKING:
     from ..offline.tup_files import TupReader
 
-FILES_PER_TASK = 16
-_locator: FileLocator | TupReader  # Workers inherit it by forking.
+MANY_FILES = 4 * FILES_PER_TASK
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -69,12 +70,14 @@ def _locator_of(args: Namespace) -> FileLocator | TupReader:
 
 def run(args: Namespace) -> int:
     """A bad file is reported and the others are still read."""
-    global _locator
-    _locator, seq, status = _locator_of(args), 0, 0
+    locator, files, seq, status = _locator_of(args), args.files, 0, 0
     gc.freeze()  # Collections would copy the model into each worker, and slow the exit.
-    with progress_bar() as progress:
-        by_file = _results_by_file(args.files, lambda share: progress("Locating", share))
-        for file, results in zip(args.files, by_file, strict=True):
+    with (
+        progress_bar() as progress,
+        _results_by_file(locator, files, partial(progress, "Locating")) as by_file,
+    ):
+        for done, (file, results) in enumerate(zip(files, by_file, strict=True)):
+            progress("Locating", done / len(files))
             result = None
             for result in results:
                 if isinstance(result, str):
@@ -92,33 +95,32 @@ def run(args: Namespace) -> int:
     return status
 
 
+@contextmanager
 def _results_by_file(
-    files: list[str], progress: Callable[[float], None]
-) -> Iterator[Iterable[Finding | str]]:
+    locator: FileLocator | TupReader, files: list[str], progress: Callable[[float], None]
+) -> Iterator[Iterator[Iterable[Finding | str]]]:
     """Many files are shared among the cores. Few are read here, and print as they go."""
-    workers = min(os.process_cpu_count() or 1, len(files) // (2 * FILES_PER_TASK))
-    if workers < 2:
-        for done, file in enumerate(files):
-            yield _results(file, lambda share, done=done: progress((done + share) / len(files)))  # type: ignore[misc]
+
+    def as_they_come(done: int, file: str) -> Iterator[Finding | str]:
+        return _results(locator, file, lambda share: progress((done + share) / len(files)))
+
+    def whole(file: str) -> list[Finding | str]:
+        return list(_results(locator, file, lambda share: None))
+
+    if len(files) < MANY_FILES:
+        yield starmap(as_they_come, enumerate(files))
         return
-    import multiprocessing
-
-    ignore_ctrl_c = (signal.SIGINT, signal.SIG_IGN)
-    with multiprocessing.get_context("fork").Pool(workers, signal.signal, ignore_ctrl_c) as pool:
-        for done, results in enumerate(pool.imap(_all_results, files, FILES_PER_TASK)):
-            progress(done / len(files))
-            yield results
+    with in_processes(whole, files, FILES_PER_TASK) as by_file:
+        yield by_file
 
 
-def _results(file: str, progress: Callable[[float], None]) -> Iterator[Finding | str]:
+def _results(
+    locator: FileLocator | TupReader, file: str, progress: Callable[[float], None]
+) -> Iterator[Finding | str]:
     """A file's findings, and then what was wrong with it, if anything."""
     try:
-        yield from _locator.findings(Path(file), progress)
+        yield from locator.findings(Path(file), progress)
     except InputError as error:
         yield str(error)
     except OSError as error:
         yield f"{file}: {error.strerror}"
-
-
-def _all_results(file: str) -> list[Finding | str]:
-    return list(_results(file, lambda share: None))

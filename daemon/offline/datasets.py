@@ -2,14 +2,15 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
-from ...drivers.files.records import open_record
+from ...drivers.files.records import Recording, open_record
 from ...drivers.files.tables import Labels, Table, is_table, read_labels, read_table
 from ...models.arrays import Array
 from ...models.block import Block
@@ -18,8 +19,11 @@ from ...models.detection.timing import Timing, timing_for
 from ...models.detection.window import Window
 from ...models.errors import InputError
 from ...models.location.locator import LEAST_SENSORS
+from ...models.numerics.processes import in_processes
 from ...models.rig import Rig
 from ...models.training.examples import Example, windows_in
+from ..protocol.finding import Event
+from .locating import FILES_PER_TASK, FileLocator
 
 LOOKED_AT = 12
 
@@ -33,6 +37,16 @@ class Blows:
     """Each names a record and says why."""
     in_ringing: list[Example] = field(default_factory=list)
     """Further impacts in the ringing of a record's blow. No label speaks for them."""
+    events: dict[int, Event] = field(default_factory=dict)
+    """By the `id` of their window, if the records went through a model."""
+
+    def add_record(self, file: Path, examples: list[Example], events: list[Event]) -> None:
+        if not examples:
+            self.skipped.append(f"{file} holds no impact")
+        for each in examples:
+            ringing = each.is_rebound and each.window and "overlap" in each.window.flags
+            (self.in_ringing if ringing else self.examples).append(each)
+        self.events |= {id(event.window): event for event in events}
 
     @property
     def left_out(self) -> list[str]:
@@ -50,11 +64,12 @@ def read_blows(
     rate_hz: float | None,
     timing: Timing | None = None,
     progress: Callable[[float], None] = lambda share: None,
-    find: Callable[[Rig, Timing, Iterable[Block]], list[Window]] = windows_in,
+    locator: FileLocator | None = None,
 ) -> Blows:
     """Records are resampled to `rate_hz`, if given. Separate blows in one share its label.
 
-    `find` gives a record's windows. It sees a force column only if the rig has a load cell.
+    With a `locator`, the windows are those of its events. It sees a force column only if the rig
+    has a load cell.
     """
     if not rig.sensors:
         raise InputError("a rig with only a load cell needs no model: run it, or locate with it")
@@ -62,43 +77,49 @@ def read_blows(
     if len({type(each) for each in sets}) > 1:
         raise InputError(f"{', '.join(map(str, paths))}: give records or tables, not both")
     blows, first = Blows(timing), None
+
+    def read(labels: Labels, row: int) -> tuple[list[Example], list[Event]]:
+        assert blows.timing
+        file = labels.files[row]
+        record = open_record(file, rig, rate_hz=rate_hz, assumed_rate_hz=rate_hz, with_force=True)
+        if first and not math.isclose(record.file_rate_hz, first.file_rate_hz, rel_tol=1e-4):
+            raise InputError(
+                f"mixed sample rates: {file} has {record.file_rate_hz:g} Hz and "
+                f"{first.path} has {first.file_rate_hz:g} Hz; "
+                "a calibration comes from one set-up at one rate"
+            )
+        blocks, channels = list(record.blocks()), len(rig.channels)
+        force_N = _column(blocks, len(rig.sensors)) if record.has_force else None
+        seen = (Block(block.first, block.samples[:, :channels]) for block in blocks)
+        if locator:
+            events = list(locator.events(seen, blows.timing.sample_rate_hz))
+            windows = [event.window for event in events]
+        else:
+            events, windows = [], windows_in(rig, blows.timing, seen)
+        return list(_examples(windows, force_N, file, labels, row, len(rig.sensors))), events
+
     for path, labels in zip(paths, sets, strict=True):
         if isinstance(labels, Table):
             blows.timing = None
             _add_rows(blows, path, labels)
             continue
-        for row, file in enumerate(labels.files):
-            progress(row / len(labels.files))
-            record = open_record(
-                file, rig, rate_hz=rate_hz, assumed_rate_hz=rate_hz, with_force=True
-            )
-            first = first or record
-            if (
-                not math.isclose(record.file_rate_hz, first.file_rate_hz, rel_tol=1e-4)
-                and not timing
-            ):
-                raise InputError(
-                    f"mixed sample rates: {file} has {record.file_rate_hz:g} Hz and "
-                    f"{first.path} has {first.file_rate_hz:g} Hz; "
-                    "a calibration comes from one set-up at one rate"
-                )
-            blows.timing = blows.timing or _timing_from(labels.files, rig, rate_hz)
-            blocks, channels = list(record.blocks()), len(rig.channels)
-            force_N = _column(blocks, len(rig.sensors)) if record.has_force else None
-            seen = (Block(block.first, block.samples[:, :channels]) for block in blocks)
-            windows = find(rig, blows.timing, seen)
-            if not windows:
-                blows.skipped.append(f"{file} holds no impact")
-            for each in _examples(windows, force_N, file, labels, row, len(rig.sensors)):
-                ringing = each.is_rebound and each.window and "overlap" in each.window.flags
-                (blows.in_ringing if ringing else blows.examples).append(each)
+        if not blows.timing:
+            first, blows.timing = _timing_from(labels.files, rig, rate_hz)
+        rows = range(len(labels.files))
+        with in_processes(partial(read, labels), rows, FILES_PER_TASK) as by_file:
+            for row, (examples, events) in enumerate(by_file):
+                progress(row / len(rows))
+                blows.add_record(labels.files[row], examples, events)
     if not blows.examples:
         raise InputError(f"{', '.join(map(str, paths))}: holds no impact")
     return blows
 
 
-def _timing_from(files: Sequence[Path], rig: Rig, rate_hz: float | None) -> Timing:
-    """With no modes and no stated window to go by, a few records tell how long a blow lasts."""
+def _timing_from(
+    files: Sequence[Path], rig: Rig, rate_hz: float | None
+) -> tuple[Recording, Timing]:
+    """Also gives the first record. With no modes and no stated window to go by, a few records
+    tell how long a blow lasts."""
     records = (
         open_record(file, rig, rate_hz=rate_hz, assumed_rate_hz=rate_hz)
         for file in files[:: len(files) // LOOKED_AT + 1]
@@ -106,8 +127,8 @@ def _timing_from(files: Sequence[Path], rig: Rig, rate_hz: float | None) -> Timi
     first = next(records)
     timing = timing_for(rig, first.sample_rate_hz)
     if timing.period or rig.trigger.window_ms:
-        return timing
-    return fitted_timing(rig, timing, (record.blocks() for record in chain([first], records)))
+        return first, timing
+    return first, fitted_timing(rig, timing, (each.blocks() for each in chain([first], records)))
 
 
 def _column(blocks: list[Block], index: int) -> Array:

@@ -1,6 +1,6 @@
 """Measures what the pipeline publishes against a data set's labels."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -9,14 +9,12 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from ...models.arrays import Array
-from ...models.block import Block
 from ...models.detection.timing import Timing
-from ...models.detection.window import Window
 from ...models.errors import InputError
 from ...models.force.estimates import FORCE_QUANTITIES
 from ...models.force.verdict import best_action
 from ...models.location.answer import Ellipse
-from ...models.rig import Rig, Verdict
+from ...models.rig import Verdict
 from ...models.storage.model_file import Model
 from ...models.training.examples import Example
 from ...models.uncertainty.scores import error_figures, region_figures
@@ -91,18 +89,10 @@ def evaluate_model(
 def _outcomes(
     model: Model, path: Path, progress: Callable[[float], None]
 ) -> tuple[Blows, list[Outcome]]:
-    locator = FileLocator(model)
-    events: dict[int, Event] = {}
-
-    def through_pipeline(rig: Rig, timing: Timing, blocks: Iterable[Block]) -> list[Window]:
-        found = list(locator.events(blocks, timing.sample_rate_hz))
-        events.update({id(event.window): event for event in found})
-        return [event.window for event in found]
-
-    timing = model.contents.timing
-    blows = read_blows([path], model.rig, model.sample_rate_hz, timing, progress, through_pipeline)
+    locator, timing = FileLocator(model), model.contents.timing
+    blows = read_blows([path], model.rig, model.sample_rate_hz, timing, progress, locator)
     if blows.timing:
-        examples = blows.examples + blows.in_ringing
+        examples, events = blows.examples + blows.in_ringing, blows.events
         return blows, [_of_record(each, events[id(each.window)], blows.timing) for each in examples]
     analyser, outcomes = locator.table_analyser(path), []
     rows = [(row.arrivals_us, row.peaks) for row in blows.examples if row.arrivals_us is not None]

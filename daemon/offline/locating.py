@@ -26,6 +26,8 @@ from ..protocol.finding_fields import finding_of
 if TYPE_CHECKING:
     from ..config import RigFile
 
+FILES_PER_TASK = 16  # A record of one blow takes about 2 ms.
+
 
 def holds_table(path: Path) -> bool:
     return path.suffix.lower() not in BINARY_SUFFIXES and is_table(path)

@@ -56,7 +56,8 @@ def strike(
     step_s = min(period_s / STEPS_PER_PERIOD, rigid_contact_s / STEPS_PER_CONTACT)
     if sample_s:
         step_s = sample_s / math.ceil(sample_s / step_s)
-    stretches = membrane.any()
+    stretches, count = membrane.any(), membrane.shape[1]
+    forms = membrane.reshape(-1, max(count, 1)).astype(np.float32)  # Then they stay in the cache.
     ringing_rad_s = modes.natural_rad_s * np.sqrt(1 - modes.damping**2)
     poles = -modes.damping * modes.natural_rad_s + 1j * ringing_rad_s
     # Exact for a force that is constant over a step. The contact is solved at mid-step.
@@ -71,7 +72,7 @@ def strike(
     place_m, speed_m_s, last_touch = 0.0, blow.speed_m_s, 0
     while len(forces) < MAX_STEPS:
         ahead_m = (state * half_turn).imag
-        overlap_m = place_m + speed_m_s * step_s / 2 - float(shape @ ahead_m)
+        overlap_m = place_m + speed_m_s * step_s / 2 - float(shape.dot(ahead_m))
         force_N = 0.0
         if overlap_m > 0:
             force_N = contact_force(overlap_m, give_m_N, hertz)
@@ -80,9 +81,9 @@ def strike(
             break
         loads = shape * force_N
         if stretches:
-            low_m = ahead_m[: membrane.shape[1]]
-            pulls = (membrane.reshape(-1, len(low_m)) @ low_m).reshape(-1, len(low_m))
-            loads[: len(low_m)] -= pulls @ low_m @ pulls
+            low_m = ahead_m[:count].astype(np.float32)
+            pulls = forms.dot(low_m).reshape(-1, count)
+            loads[:count] -= pulls.dot(low_m).dot(pulls)
         state = state * turn + push * loads
         slowing_m_s = force_N * step_s / blow.mass_kg
         place_m += (speed_m_s - slowing_m_s / 2) * step_s

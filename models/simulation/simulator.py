@@ -64,6 +64,7 @@ class Simulator:
         self.stand_off_mm = random.uniform(-STAND_OFF_MM, STAND_OFF_MM, count) * self._heads
         self._step = np.maximum(resolution, 1e-6)
         self._linearity_phase = random.uniform(0, 2 * math.pi, count)
+        self._kept: tuple[ModalBasis, bytes, Array] | None = None
         self._mount(self.structure.draw(random))
 
     def next_specimen(self, number: int) -> Self:
@@ -113,11 +114,18 @@ class Simulator:
     def response_to(self, contact: Contact) -> Response:
         sensors = self.rig.sensors
         derivatives = np.array([sensor.type.derivative for sensor in sensors])
-        pickups = replace(Pickups.of(self.rig), places_mm=self.sensors_mm)
         gains = 1e3 * self.gains * [sensor.type.gain for sensor in sensors]
         corners_rad_s = np.array([sensor.corner_rad_s for sensor in sensors])
-        by_mode = self.modes.readings(pickups).T * gains
+        by_mode = self._readings().T * gains
         return Response.of(contact, by_mode, corners_rad_s, self.skews_s, derivatives)
+
+    def _readings(self) -> Array:
+        """They are kept for as long as the modes and the sensors' places stay."""
+        kept, places = self._kept, self.sensors_mm.tobytes()
+        if not (kept and kept[0] is self.modes and kept[1] == places):
+            pickups = replace(Pickups.of(self.rig), places_mm=self.sensors_mm)
+            kept = self._kept = (self.modes, places, self.modes.readings(pickups))
+        return kept[2]
 
     def read(self, signals: Array) -> Array:
         """What the rig's channels show for the signals of `Response.at`, as float32."""

@@ -1,6 +1,7 @@
 """Trains a model with whatever there is: a drawing, modes, a wave speed, records or tables."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from ..arrays import Array
 from ..detection.timing import Timing
 from ..numerics.groups import sites_of
+from ..numerics.processes import in_background
 from ..rig import Rig
 from ..storage.contents import Contents, Method
 from ..storage.model_file import Model
@@ -18,7 +20,7 @@ from .identified.training import IdentifiedTraining
 from .learning import Learned, Training
 from .modal.training import ModalTraining
 from .networks.graph import Graph
-from .networks.inverse import add_inverse
+from .networks.inverse import add_inverse, train_inverse
 from .networks.quantity_fit import add_small_networks
 from .published.training import LEAST_SITES, train_published
 from .waves.training import WaveTraining
@@ -113,11 +115,12 @@ def _train_feedback(
             learned, measured = training.calibrate(kept)
     else:
         learned, measured = training.from_description(random)
-    progress("Training the inverse network", 0.7)
-    add_inverse(graph, learned.forward, training.rig.domain, learned.features, random)
-    progress("Precomputing the bounds", 0.85)
-    contents = training.contents(learned, summary, random)
-    if examples:
-        contents = replace(contents, calibration=training.calibration(learned))
-    contents = training.completed(contents, learned, measured, random)
+    progress("Precomputing the bounds and training the inverse network", 0.7)
+    forward, domain, (own,) = learned.forward, training.rig.domain, random.spawn(1)
+    with in_background(partial(train_inverse, forward, domain, learned.features, own)) as network:
+        contents = training.contents(learned, summary, random)
+        if examples:
+            contents = replace(contents, calibration=training.calibration(learned))
+        contents = training.completed(contents, learned, measured, random)
+        add_inverse(graph, network())
     return contents, measured, learned.left_out.positions_mm

@@ -36,7 +36,7 @@ def update_identified(
     """The network, the new contents, and each new blow's error when its position was left out."""
     # onnx and SciPy's optimisers are slow to import, and a twin's update does without.
     from ..networks.graph import Graph
-    from ..networks.inverse import add_inverse
+    from ..networks.inverse import add_inverse, train_inverse
     from .training import IdentifiedTraining
 
     old = model.contents
@@ -74,7 +74,7 @@ def update_identified(
         np.vstack([kept_mm, new.labels_mm]),
         np.vstack([forces[like], forces]),
     )
-    add_inverse(graph, learned.forward, rig.domain, features, random)
+    add_inverse(graph, train_inverse(learned.forward, rig.domain, features, random))
     contents = training.contents(learned, summary, random)
     summary["validation"]["simulated"] = False
     contents = replace(

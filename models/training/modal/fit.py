@@ -263,4 +263,6 @@ class TwinFitter:
         blind = np.diag(fit.twin.rig.domain.size_mm**-2) * own.trace(0, 1, 2)[:, None, None]
         errors_mm = np.linalg.solve(own + blind, pulls[:, :, None])[:, :, 0]
         freedom = 2 * len(self.s) * self.features.weights.shape[1]
-        return np.hypot(*errors_mm.T), self._residuals(fit).costs(np.hypot(*fit.scatter_mm)) / freedom
+        return np.hypot(*errors_mm.T), self._residuals(fit).costs(
+            np.hypot(*fit.scatter_mm)
+        ) / freedom

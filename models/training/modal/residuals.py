@@ -1,4 +1,4 @@
-"""A calibration's residuals on one twin, and their slopes, weighted so that squares can be summed."""
+"""A calibration's residuals on one twin, and their slopes, whitened."""
 
 import numpy as np
 

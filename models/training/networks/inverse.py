@@ -20,10 +20,17 @@ MEAN_RATE, SQUARE_RATE = 0.1, 0.01
 MARGIN = 0.05  # Of the area, so that a blow on its edge is no extrapolation.
 
 
-def add_inverse(
-    graph: Graph, forward: Forward, domain: Domain, like: Features, random: np.random.Generator
-) -> None:
-    """Trains on blows like the given ones, and replaces any network that the graph had."""
+def add_inverse(graph: Graph, network: Perceptron) -> None:
+    """Replaces any that the graph had."""
+    graph.remove("features")
+    port = graph.input("features", len(network.layers[0][0]))
+    graph.output("position_mm", graph.perceptron(port, network), 2)
+
+
+def train_inverse(
+    forward: Forward, domain: Domain, like: Features, random: np.random.Generator
+) -> Perceptron:
+    """On blows like the given ones."""
     grid, margin_mm = forward.groups[0][1].grid, MARGIN * (domain.high_mm - domain.low_mm)
     points_mm: Array = random.uniform(
         domain.low_mm - margin_mm, domain.high_mm + margin_mm, (DRAWS, 2)
@@ -41,9 +48,7 @@ def add_inverse(
     network = _adam(
         scale_in(inputs).astype(np.float32), scale_out(points_mm).astype(np.float32), random
     )
-    graph.remove("features")
-    port = graph.input("features", inputs.shape[1])
-    graph.output("position_mm", graph.perceptron(port, network.unscaled(scale_in, scale_out)), 2)
+    return network.unscaled(scale_in, scale_out)
 
 
 def _adam(inputs: Array, targets: Array, random: np.random.Generator) -> Perceptron:

@@ -29,7 +29,7 @@ def update_waves(
     """The network, the new contents, and each new blow's error when its position was left out."""
     # onnx and SciPy's optimisers are slow to import, and a twin's update does without.
     from ..networks.graph import Graph
-    from ..networks.inverse import add_inverse
+    from ..networks.inverse import add_inverse, train_inverse
     from .forward import WaveFitter
     from .training import WaveTraining
 
@@ -78,9 +78,8 @@ def update_waves(
     learned = training.learn(
         Features.join([kept, new.features]), np.vstack([kept_mm, new.labels_mm])
     )
-    add_inverse(
-        graph, learned.forward, rig.domain, new.features if more else learned.features, random
-    )
+    like = new.features if more else learned.features
+    add_inverse(graph, train_inverse(learned.forward, rig.domain, like, random))
     contents = training.contents(learned, summary, random)
     summary["validation"]["simulated"] = False
     contents = replace(
