@@ -43,6 +43,7 @@ class Analyser:
     def __init__(self, rig: Rig, timing: Timing | None, model: Model | None) -> None:
         """Rows of a table need no timing."""
         self.rig, self.timing, self.model = rig, timing or TABLE_TIMING, model
+        self.heads = [sensor.is_displacement for sensor in rig.sensors]
         recipe = model.contents.used_recipe if model else Recipe()
         self.reader = FeatureReader(rig, self.timing, recipe)
         self.inference = INFERENCES[model.contents.kind](model, self.reader) if model else None

@@ -20,8 +20,8 @@ def finding_of(analyser: Analyser, analysis: Analysis, window: Window | None) ->
     first_us = blow.first_arrival_us
     modelled_mm = analysis.peak_deflections_mm or [math.nan] * len(rig.sensors)
     displacements_mm = [
-        peak if sensor.is_displacement else own_mm
-        for sensor, peak, own_mm in zip(rig.sensors, blow.peaks, modelled_mm, strict=True)
+        peak if is_head else own_mm
+        for is_head, peak, own_mm in zip(analyser.heads, blow.peaks, modelled_mm, strict=True)
     ]
     readings = zip(
         rig.sensors, blow.arrivals_us, blow.peak_times_us, blow.peaks, displacements_mm, strict=True

@@ -45,7 +45,8 @@ def disturbance_in(
     rows = window.samples[: len(window.samples) // cell * cell, : channels.count]
     if not (channels.static or channels.integrated):
         rows = channels.deflection(rows, window.trigger_at // 2)
-    cells = np.full(cell, 1 / cell) @ rows.reshape(-1, cell, channels.count)
+    shares = np.full(cell, 1 / cell, rows.dtype)
+    cells = (shares @ rows.reshape(-1, cell, channels.count)).astype(float)
     valid = np.isfinite(cells).all(0)
     # Where samples are missing or beyond the range, a blow may hide.
     if (

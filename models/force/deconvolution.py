@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array
-from ..numerics.projection import channel_power, plain_force
+from ..arrays import Array, dot_along
+from ..numerics.projection import channel_power
 from ..numerics.spline import Spline
 from ..signals.equivalent import noise_colours
 from ..signals.measurement import Measurement
@@ -238,7 +238,7 @@ class InverseFilter:
         return np.fft.irfft(spectra, plan.size // step)[..., : -(-len(plan.window) // step)]
 
     def _smoothed(self, powers: Array) -> Array:
-        return powers @ self._plan.gathering @ self._plan.spreading
+        return powers.dot(self._plan.gathering).dot(self._plan.spreading)
 
     def _force(self, values: Array, noise: Array, weights: Array) -> tuple[Array, Array, Array]:
         """The force's spectrum, the filter's gain, and the inverse of the noise's power."""
@@ -249,8 +249,9 @@ class InverseFilter:
             trust = trust * np.sqrt((floor.min(0) + error) / (floor + error))
             floor = (floor * trust * trust).max(0, keepdims=True)
         transfer, spectra = self._responses[:-1] * plan.electronics * trust, spectra * trust
-        power, raw = channel_power(transfer), plain_force(transfer, spectra)
-        explained = (raw * raw.conj()).real * power
+        power, common = channel_power(transfer), dot_along(transfer, spectra, axis=0)
+        raw = common / (power + 1e-300)
+        explained = (raw * common.conj()).real
         # What the modes cannot explain counts as noise, so a poor twin is trusted less.
         spare = max(np.count_nonzero(weights) - 1, 1)
         level = np.maximum(self._smoothed(channel_power(spectra) - explained) / spare, floor[0])
@@ -322,16 +323,18 @@ class InverseFilter:
         step = 1 << int(math.log2(max(modal.period / LOAD_SAMPLES_PER_PERIOD, 1)))
         bins = min(plan.bins, plan.size // step // 2)
         receptance, force = self._receptance[:count, :bins], self._force(values, noise, weights)[0]
-        driving = self._shape[:count, None] * force[:bins] - loads
-        responses = (modal.scale / step * receptance * driving).astype(np.complex64)
+        driving = np.multiply(self._shape[:count, None], force[:bins], dtype=np.complex64) - loads
+        responses = receptance * driving * (modal.scale / step)
         growth = plan.growth[: plan.valid : step].astype(np.float32)
         modes_mm = self._signals(responses, step)[:, : len(growth)] * growth
         pulls = (forms.reshape(-1, count) @ modes_mm).reshape(len(forms), count, -1)
         sizes = step * np.einsum("fmt,mt->ft", pulls, modes_mm)
         sliding = np.einsum("fmt,ft->mt", pulls[:-1], sizes[:-1])
         new_loads = self._spectra(np.array([sliding, pulls[-1] * sizes[-1]]), step)[..., :bins]
-        spectra = self._readings[:, :count] @ (receptance * new_loads)
+        readings = self._readings[:, :count].astype(np.float32)
+        spectra = (readings @ (receptance * new_loads).view(np.float32)).view(np.complex64)
         spectra[:, :-1] *= plan.electronics[:, :bins]
-        missing = values.shape[1] - len(plan.window)
-        reliefs_mm = self._signals(spectra) * plan.growth
-        return np.pad(reliefs_mm, ((0, 0), (0, 0), (0, missing)), "edge"), new_loads
+        reliefs_mm, rows = np.empty((*spectra.shape[:2], values.shape[1])), len(plan.window)
+        np.multiply(self._signals(spectra), plan.growth, out=reliefs_mm[..., :rows])
+        reliefs_mm[..., rows:] = reliefs_mm[..., rows - 1 : rows]
+        return reliefs_mm, new_loads

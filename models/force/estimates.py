@@ -161,7 +161,7 @@ def summarise(force_N: Array, noise_N: float, sample_rate_hz: float) -> tuple[Ar
     peak_N = max(force_N.item(top), 1e-9)
     level_N = CONTACT_SHARE_OF_PEAK * peak_N
     # Ripple long after a sharp blow is no second touch.
-    firm = np.flatnonzero(force_N >= min(max(4 * level_N, 6 * noise_N), force_N.item(top)))
+    firm = (force_N >= min(max(4 * level_N, 6 * noise_N), force_N.item(top))).nonzero()[0]
     touching, pushing = (force_N > level_N).tobytes(), (force_N > 0).tobytes()
     first = touching.rfind(0, 0, firm[0]) + 1
     last = touching.find(0, firm[-1]) % (len(force_N) + 1)
@@ -175,7 +175,6 @@ def summarise(force_N: Array, noise_N: float, sample_rate_hz: float) -> tuple[Ar
 
 def incident_energy_J(force_N: Array, deflection_mm: Array, indentation_m: float) -> float:
     """The impactor is at rest when it has done the most work, on the plate and in the dent."""
-    work_J = (
-        np.cumsum((force_N[1:] + force_N[:-1]) * (deflection_mm[1:] - deflection_mm[:-1])) / 2e3
-    )
-    return float((work_J + 0.4 * indentation_m * force_N[1:] ** (5 / 3)).max())
+    steps_mm, after_N = deflection_mm[1:] - deflection_mm[:-1], force_N[1:]
+    work_J = ((after_N + force_N[:-1]) * steps_mm).cumsum() / 2e3
+    return float((work_J + 0.4 * indentation_m * after_N * np.cbrt(after_N * after_N)).max())

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array, dot_along
+from ..arrays import Array
 from ..signals.motion import Motion
 from .estimates import Estimate
 
@@ -49,11 +49,11 @@ class Quantities:
 
 def describe_motion(motion: Motion, onset_row: float, length: int) -> list[float]:
     """The logarithms of a motion's strength, duration and sharpness; and its clipped share."""
-    values = np.delete(motion.values[:, :length], motion.unusable, axis=0)
-    energy = dot_along(values, values, axis=0)
+    values = motion.usable_values(length)
+    energy = np.einsum("ct,ct->t", values, values)
     total = float(energy.sum()) + 1e-300
-    rise = np.diff(values[:, :: max(1, length // 128)])
-    middle = float(np.searchsorted(energy.cumsum(), total / 2))
+    some = values[:, :: max(1, length // 128)]
+    rise, middle = some[:, 1:] - some[:, :-1], float(energy.cumsum().searchsorted(total / 2))
     figures = (total / len(values), max(middle - onset_row, 1), (rise**2).sum() / total + 1e-300)
     return [*(math.log(figure) for figure in figures), len(motion.clipped) / len(motion.values)]
 

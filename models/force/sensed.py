@@ -111,10 +111,11 @@ def sensed_of(
         U.STRETCHING: (rise * blow.stretching, deviation * blow.stretching + 1e-4),
         U.SEEN_SHARE: (seen_share, SEEN_SHARE_DEVIATION),
     }
-    padding = (motion.start, rows - motion.start - len(force_N))
+    histories = np.zeros((2, rows))
+    histories[:, motion.start : motion.start + len(force_N)] = force_N, blow.deflection_mm
     return Sensed(
-        np.pad(force_N, padding),
-        np.pad(blow.deflection_mm, padding),
+        histories[0],
+        histories[1],
         unknowns.item(2),
         law.indentation_m,
         priors,
@@ -131,10 +132,8 @@ def softening_shares(
 ) -> tuple[float, float]:
     """If a disc under the tup softens: by how much the sensors' compliance rises, over the rise
     under the tup; and the first mode's, over the sensors'. By reciprocity, to first order."""
-    radius_mm = np.clip(
-        DAMAGE_RADIUS_IN_THICKNESSES * thickness_mm,
-        *np.multiply(DAMAGE_RADIUS_IN_SPANS, modal.shapes.grid.span_mm),
-    )
+    least_mm, most_mm = (share * modal.shapes.grid.span_mm for share in DAMAGE_RADIUS_IN_SPANS)
+    radius_mm = min(max(DAMAGE_RADIUS_IN_THICKNESSES * thickness_mm, least_mm), most_mm)
     count, compliances = len(modal.natural), modal.natural**-2
     around = modal.shapes.at(place_mm + radius_mm * _RING)[:, -1].astype(float)
     shape, curvatures = around[0, :count], _CURVATURES @ around[:, :count]
@@ -144,7 +143,7 @@ def softening_shares(
     at_sensors = rises[:-1] @ trusted / (sound[:-1] @ trusted)
     of_first_mode = modal.scale * compliances[0] * curvatures[:, 0] @ curvatures[:, 0]
     shares = np.array([at_sensors * sound[-1] / rises[-1], of_first_mode / at_sensors])
-    seen, ringing = np.nan_to_num(shares, nan=0.5).clip(*SHARE_LIMITS).tolist()
+    seen, ringing = np.where(np.isnan(shares), 0.5, shares).clip(*SHARE_LIMITS).tolist()
     return seen, ringing
 
 

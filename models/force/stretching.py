@@ -34,9 +34,10 @@ def relieve(
     assert motion and laplace and signature and blow.features.spectra is not None
     noise = deconvolver.noise_of(motion, weights)
     covariances = laplace.covariance(motion, noise, LEFT_OVER_ERROR)[None]
-    centre = np.r_[start_mm, 0.0, deconvolver.restraints]
+    centre = np.array([*start_mm, 0.0, *deconvolver.restraints])
     start_error_mm = START_ERROR_IN_SPANS * signature.transfer.grid.span_mm
-    prior = np.r_[[start_error_mm] * 2, STIFFNESS_SPREAD, [deconvolver.restraint_spread] * 2] ** -2
+    spread = deconvolver.restraint_spread
+    prior = np.array([start_error_mm, start_error_mm, STIFFNESS_SPREAD, spread, spread]) ** -2
     guess, values = centre.copy(), motion.values
     loads: Array | float = 0.0
     for _ in range(ROUNDS):
@@ -45,16 +46,15 @@ def relieve(
             values, noise, weights, loads
         )
         changes = laplace.transform(reliefs_mm[:, :-1])
-        spectra = blow.features.spectra + np.tensordot(guess[3:], changes, 1)
+        spectra = blow.features.spectra + _mixed(guess, changes)
         equations = signature.equations(
             replace(blow.features, spectra=spectra, covariances=covariances),
             signature.transfer.at(guess[None, :3]),
             -changes[None],
         )
         guess += gauss_newton(equations[0], np.diag(prior), prior * (guess - centre)).change
-        guess = np.r_[feedback.within_reach(guess[:3]), guess[3:].clip(*RESTRAINT_LIMITS)]
-        relief_mm = np.tensordot(guess[3:], reliefs_mm, 1)
-        loads = np.tensordot(guess[3:], unit_loads, 1)
+        guess[:3], guess[3:] = feedback.within_reach(guess[:3]), guess[3:].clip(*RESTRAINT_LIMITS)
+        relief_mm, loads = _mixed(guess, reliefs_mm), _mixed(guess, unit_loads)
         values = motion.values + relief_mm[:-1]
         if np.abs(values - before).max() < 2 * noise.max():
             break
@@ -64,3 +64,7 @@ def relieve(
     blow.motion = replace(motion, values=values)
     blow.relief_mm = relief_mm[-1]
     return guess[:3], guess[3:]
+
+
+def _mixed(guess: Array, by_shape: Array) -> Array:
+    return guess.item(3) * by_shape[0] + guess.item(4) * by_shape[1]

@@ -1,12 +1,14 @@
 """Feedback: runs a position through the forward model and corrects it by what does not match."""
 
 from dataclasses import dataclass, fields
+from functools import cached_property
 
 import numpy as np
 
 from ..arrays import Array
 from ..numerics.gauss_newton import gauss_newton
 from ..signals.features import Features
+from .comparison import ALL, Events
 from .forward import Forward
 
 STIFFNESS_SPREAD = 0.05  # Temperature changes a plate's stiffness by a few per cent.
@@ -72,6 +74,11 @@ class Feedback:
         self._spans = np.array([grid.span_mm, grid.span_mm, STIFFNESS_SPAN])[:count]
         self._close_enough = (CLOSE_FOR_PICKS if forward.scalars else CLOSE) * self._spans
 
+    @cached_property
+    def _nodes_mm(self) -> Array:
+        """(2, nodes), since NumPy is slow along a short last axis."""
+        return self.forward.search.nodes_mm.T.copy()
+
     def within_reach(self, unknowns: Array) -> Array:
         return np.minimum(np.maximum(unknowns, self._low), self._high)
 
@@ -84,42 +91,46 @@ class Feedback:
         first, *others = (group.compare(features) for group in groups)
         starts = np.zeros((len(features), len(self._low)))
         starts[:, :2] = starts_mm
-        after = self.within_reach(starts)  # Beside a beam's table, its polynomials run wild.
-        before, is_close = after, np.zeros(0, bool)
+        before = self.within_reach(starts)  # Beside a beam's table, its polynomials run wild.
+        events: Events = ALL
+        equations = np.empty((len(before), len(self._low) + 1, len(self._low) + 1))
         for step_number in range(MOST_STEPS):
-            if step_number:  # An event that is close waits, so its answer is alike in any batch.
-                waits = np.tile(is_close.reshape(tries, -1).all(0), tries)
-                before = np.where(waits[:, None], before, after)
-            equations = first(before)
+            equations[events] = first(before[events], events)
             for other in others:
-                equations += other(before)
+                equations[events] += other(before[events], events)
             step = gauss_newton(equations, self._prior, self._pull * before)
-            is_close = (np.abs(step.change) < self._close_enough).all(1)
+            is_close = np.abs(step.change) < self._close_enough
             if 0 not in is_close.tobytes():  # Quicker than `all`.
                 after = self.within_reach(before + step.change)
                 break
             reach = FIRST_REACH * REACH_SHRINKS**step_number * self._spans
             after = self.within_reach(before + step.within(np.maximum(reach, self._close_enough)))
+            if step_number + 1 == MOST_STEPS:
+                break
+            if len(before) > tries:  # An event that is close rests, as it would by itself.
+                moves = np.tile(~is_close.reshape(tries, -1, len(self._low)).all((0, 2)), tries)
+                events = np.flatnonzero(moves)
+            before[events] = after[events]
         gained = np.vecdot(after - before, step.gradient)
         costs = equations[:, -1, -1] + (before * before) @ self._pull - gained
         freedom = np.maximum(sum(group.freedom(features) for group in groups) - 2, 0.5)
         return Solution(after, step.covariance[:, :2, :2], np.maximum(costs, 0), freedom)
 
-    def search(self, features: Features) -> tuple[Solution, Solution]:
-        """Polishes the best few places of the whole area. Returns the winner and the runner-up."""
+    def search(self, features: Features, *guesses_mm: Array) -> tuple[Solution, Solution]:
+        """Polishes the best few places of the whole area, and any guesses. Returns the winner and
+        the runner-up."""
         grid, events = self.forward.search, np.arange(len(features))
         costs, starts_mm = self.forward.rough_costs(features), []
         for _ in range(SEARCH_STARTS):
             starts_mm.append(grid.nodes_mm[costs.argmin(1)])
-            offsets_mm = np.abs(grid.nodes_mm - starts_mm[-1][:, None])
-            costs[
-                np.maximum(offsets_mm[..., 0], offsets_mm[..., 1]) < FIRST_REACH * grid.span_mm
-            ] = np.inf
-        tries = features.take(np.tile(events, SEARCH_STARTS))
-        found = self.polish(tries, np.vstack(starts_mm), SEARCH_STARTS)
-        costs = found.costs.reshape(SEARCH_STARTS, -1).copy()
+            near = np.abs(self._nodes_mm - starts_mm[-1][..., None]) < FIRST_REACH * grid.span_mm
+            costs[near[:, 0] & near[:, 1]] = np.inf
+        tries = len(starts_mm := [*starts_mm, *guesses_mm])
+        repeated = features.take(np.concatenate([events] * tries))
+        found = self.polish(repeated, np.concatenate(starts_mm), tries)
+        costs = found.costs.reshape(tries, -1).copy()
         best = found.take(costs.argmin(0) * len(events) + events)
-        apart_mm = found.positions_mm.reshape(SEARCH_STARTS, -1, 2) - best.positions_mm
+        apart_mm = found.positions_mm.reshape(tries, -1, 2) - best.positions_mm
         costs[np.abs(apart_mm).max(2) < SAME_PLACE * grid.span_mm] = np.inf
         second = found.take(costs.argmin(0) * len(events) + events)
         second.costs = costs.min(0)

@@ -1,8 +1,7 @@
 """The forward model: what each group of features should be at a position, and how surely."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from ..numerics.robust import centred
 from ..numerics.spline import Grid, Spline
 from ..signals.features import Features
 from ..signals.signature import noise_power, signature_inputs
+from .comparison import Comparison, Events
 from .free_speed import FreeSpeed
 from .lattice import Lattice
 from .modal_map import ModalMap
@@ -24,9 +24,6 @@ OFFSET_ROUNDS = 4  # Of reweighting; more move a position by under 1 % of its er
 EVENTS_AT_ONCE = 6  # More would not stay in the processor's cache.
 LARGEST_INPUT = 4  # In standard deviations, so that a wild pick does not throw the network.
 TAIL_DEGREES = 3  # Of Student's t: one wild pick costs little.
-
-Comparison = Callable[[Array], Array]
-"""From the unknowns to the normal equations, with the residual last and the cost in the corner."""
 
 
 @dataclass(frozen=True)
@@ -55,17 +52,18 @@ class SignatureMap:
         weights = features.weights[:, :, None]
         spectra, precision = features.spectra * weights, None
 
-        def at(unknowns: Array) -> Array:
+        def at(unknowns: Array, events: Events) -> Array:
             nonlocal precision
-            rows = self.transfer.at(unknowns) * weights[:, None]
+            rows = self.transfer.at(unknowns) * weights[events, None]
             if precision is None:
                 precision = self.weight * self._precision(features, spectra, rows[:, -1])
-            return normal_equations(spectra, precision, rows)
+            return normal_equations(spectra[events], precision[events], rows)
 
         return at
 
     def freedom(self, features: Features) -> Array:
-        return 2 * self.weight * self.error.relative.shape[-1] * ((features.weights > 0).sum(1) - 1)
+        per_sensor = 2 * self.weight * self.error.relative.shape[-1]
+        return per_sensor * (np.sign(features.weights).sum(1) - 1)
 
     def rough_costs(self, features: Features, lattice: Lattice) -> Array:
         """(events, nodes), with each s on its own."""
@@ -127,9 +125,9 @@ class ScalarMap:
     def compare(self, features: Features) -> Comparison:
         scalars, trust = self.noise.inverse_scales(features)
 
-        def at(unknowns: Array) -> Array:
+        def at(unknowns: Array, events: Events) -> Array:
             rows = self.expected.at(unknowns).astype(float)
-            weighed = self.noise.weigh((scalars - rows[:, -1])[..., None], trust)
+            weighed = self.noise.weigh((scalars[events] - rows[:, -1])[..., None], trust[events])
             rows[:, -1], weights, costs = (each[..., 0] for each in weighed)
             weights = (weights * self.weights[:, None])[:, None]
             rows -= (rows * weights).sum(3, keepdims=True) / (
@@ -194,7 +192,7 @@ class Forward:
         for start in range(0, len(features), EVENTS_AT_ONCE):
             part = features.take(slice(start, start + EVENTS_AT_ONCE))
             pairs = zip(self.groups, self.lattices, strict=True)
-            rough = np.sum([group.rough_costs(part, nodes) for (group, _), nodes in pairs], axis=0)
+            rough = reduce(np.add, (group.rough_costs(part, nodes) for (group, _), nodes in pairs))
             costs.append(self.modes.shortlisted(part, rough, self.search) if self.modes else rough)
         return np.concatenate(costs)
 

@@ -4,7 +4,6 @@ A stated speed is often that of another wave or frequency, so each blow fits its
 sensors cannot tell the speed from the position, the speed's prior widens the position's covariance.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -15,6 +14,7 @@ from ..arrays import Array
 from ..numerics.robust import centred
 from ..numerics.spline import Spline
 from ..signals.features import Features
+from .comparison import Comparison, Events
 from .lattice import Lattice
 
 ROUNDS = 4  # Of reweighting.
@@ -85,10 +85,11 @@ class FreeSpeed:
         costs *= TAIL_DEGREES + 1
         return _Fit(slowness, residuals, weights, prior_weight, costs)
 
-    def compare(self, features: Features) -> Callable[[Array], Array]:
-        times, present, stated = self.scaled(features)
+    def compare(self, features: Features) -> Comparison:
+        scaled = self.scaled(features)
 
-        def at(unknowns: Array) -> Array:
+        def at(unknowns: Array, events: Events) -> Array:
+            times, present, stated = (each[events] for each in scaled)
             surface = self.expected.at(unknowns)[:, :, 0].astype(float)
             fit = self._fit(times, present, stated, surface[:, -1])
             slopes = surface[:, :2] * fit.slowness[..., None]

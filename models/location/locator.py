@@ -1,7 +1,7 @@
 """From features to a position, its region, and whether to trust it."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -86,7 +86,7 @@ class Locator:
                 next(others) if has_enough else Answer(failed=["too_few_sensors"], left_out=own)
                 for has_enough, own in zip(enough, left_out, strict=True)
             ]
-        solution, rivals = self._searched(features, solution or self.solve(features), weights)
+        solution, rivals = self._searched(features, solution, weights)
         averaged = self.feedback.average(features, solution)
         if len(weights) == 1:
             return [self._judged(features, solution, averaged, rivals.get(0), left_out[0])]
@@ -99,18 +99,17 @@ class Locator:
         ]
 
     def _searched(
-        self, features: Features, solution: Solution, weights: list[list[float]]
+        self, features: Features, solution: Solution | None, weights: list[list[float]]
     ) -> tuple[Solution, dict[int, Solution]]:
         """With any better place in the whole area; and the runner-up of each event searched for."""
+        solution = solution or self.solve(features)
         pairs = enumerate(zip(solution.misfits.tolist(), weights, strict=True))
         if not (rows := [row for row, pair in pairs if self._needs_search(*pair)]):
             return solution, {}
         found, rivals = self.feedback.search(features.take(np.array(rows)))
         chosen, better = np.arange(len(weights)), found.costs < solution.costs[rows]
         chosen[np.compress(better, rows)] = len(weights) + np.flatnonzero(better)
-        return Solution.join([solution, found]).take(chosen), {
-            row: rivals.take(slice(index, index + 1)) for index, row in enumerate(rows)
-        }
+        return Solution.join([solution, found]).take(chosen), _by_row(rivals, rows)
 
     def _judged(
         self,
@@ -191,6 +190,10 @@ class Locator:
         return bool(is_apart and rivals.costs[0] < misfit * rivals.freedom[0] + margin)
 
 
+def _by_row(solutions: Solution, rows: Iterable[int]) -> dict[int, Solution]:
+    return {row: solutions.take(slice(index, index + 1)) for index, row in enumerate(rows)}
+
+
 class PickLocator(Locator):
     def _needs_search(self, misfit: float, weights: list[float]) -> bool:
         """A wrong minimum of picks may fit no worse than the worst sites of a calibration did. At
@@ -203,8 +206,12 @@ class PickLocator(Locator):
 class SearchingLocator(Locator):
     """For a signature that fits nearly as well a wavelength away."""
 
-    def _needs_search(self, misfit: float, weights: list[float]) -> bool:
-        return True
+    def _searched(
+        self, features: Features, solution: Solution | None, weights: list[list[float]]
+    ) -> tuple[Solution, dict[int, Solution]]:
+        guess_mm = solution.positions_mm if solution else self._network(features)
+        found, rivals = self.feedback.search(features, guess_mm)
+        return found, _by_row(rivals, range(len(weights)))
 
 
 class ShortWaveLocator(SearchingLocator):

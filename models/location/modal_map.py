@@ -4,7 +4,6 @@ Each interpolated shape is off by an amount of its own, which is solved for unde
 shape that the taps are too far apart to trace thereby says nothing, and spoils no other.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -18,6 +17,7 @@ from ..numerics.spline import Grid, Spline
 from ..signals.features import Features
 from ..signals.signature import noise_power
 from ..structures.identified import IdentifiedModes
+from .comparison import ALL, Comparison, Events
 from .lattice import Lattice
 from .pulse import Pulse, Pulses
 
@@ -151,22 +151,23 @@ class ModalMap:
         equations[:, -1, -1] += pulse.oddness + PULLING * pulse.pulls
         return equations
 
-    def compare(self, features: Features) -> Callable[[Array], Array]:
+    def compare(self, features: Features) -> Comparison:
         """An event that has hardly moved keeps its equations, since few need many steps."""
         spectra, noise = features.spectra, noise_of(features)
         assert spectra is not None
         known, known_at = np.zeros((len(noise), 4, 4)), np.full((len(noise), 3), np.inf)
         near = LINEAR_WITHIN * np.array([*[self.shapes.grid.span_mm] * 2, 1])
 
-        def at(unknowns: Array) -> Array:
-            moved = np.flatnonzero(~(np.abs(unknowns - known_at) < near).all(1))
-            for start in range(0, len(moved), EVENTS_AT_ONCE):
-                rows = moved[start : start + EVENTS_AT_ONCE]
-                known[rows] = self._equations(spectra[rows], noise[rows], unknowns[rows])
-            known_at[moved] = unknowns[moved]
-            shift = np.tile(np.eye(4), (len(known), 1, 1))
-            shift[:, :3, 3] = known_at - unknowns
-            return shift.mT @ known @ shift
+        def at(unknowns: Array, events: Events) -> Array:
+            moved = ~(np.abs(unknowns - known_at[events]) < near).all(1)
+            stale = np.arange(len(known))[events][moved]
+            known_at[stale] = unknowns[moved]
+            for start in range(0, len(stale), EVENTS_AT_ONCE):
+                rows = stale[start : start + EVENTS_AT_ONCE]
+                known[rows] = self._equations(spectra[rows], noise[rows], known_at[rows])
+            shift = np.tile(np.eye(4), (len(unknowns), 1, 1))
+            shift[:, :3, 3] = known_at[events] - unknowns
+            return shift.mT @ known[events] @ shift
 
         return at
 
@@ -192,7 +193,7 @@ class ModalMap:
         nodes = np.argsort(minima, axis=1)[:, :SHORTLIST]
         events = np.arange(len(features)).repeat(SHORTLIST)
         unknowns = np.column_stack([lattice.nodes_mm[nodes.ravel()], np.zeros(len(events))])
-        equations = self.compare(features.take(events))(unknowns)
+        equations = self.compare(features.take(events))(unknowns, ALL)
         reach = np.r_[(lattice.high_mm - lattice.low_mm) / lattice.intervals, STIFFNESS_REACH]
         step = gauss_newton(equations, np.diag(reach**-2))
         full = np.full(rough_costs.shape, np.inf)

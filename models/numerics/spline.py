@@ -11,6 +11,7 @@ from ..arrays import Array
 MOST_STRETCH = 4  # Along a beam, more intervals than this gives would show nothing new.
 # Row p holds the coefficients of t^p in the four B-splines that meet in an interval.
 _CUBIC = np.array([[1, 4, 1, 0], [-3, 0, 3, 0], [3, -6, 3, 0], [-1, 3, -3, 1]]) / 6
+_DEGREES = np.arange(4.0)
 
 
 @dataclass(frozen=True)
@@ -83,17 +84,19 @@ class Spline:
                     blend, differentiate @ basis * scale[axis] if axis == sloped else basis
                 )
             blends.append(blend)
-        powers = np.indices((4, 4, layers)).reshape(3, -1)[:unknowns].astype(float)
+        # Where each monomial finds its factors among the powers of all unknowns.
+        factors = (np.indices((4, 4, layers)).reshape(3, -1) + [[0], [4], [8]])[:unknowns]
         flat = self.coefficients.reshape(*self.coefficients.shape[:3], -1).view(np.float32)
         patches = sliding_window_view(flat, (4, 4), axis=(0, 1)).transpose(0, 1, 4, 5, 2, 3)
-        return origin, scale, last_cell, powers, np.hstack(blends), patches
+        return origin, scale, last_cell, factors, np.hstack(blends), patches
 
     def at(self, points: Array) -> Array:
         """(points, unknowns + 1, ...): the slope along each unknown, then the value."""
-        origin, scale, last_cell, powers, blend, patches = self._plan
+        origin, scale, last_cell, factors, blend, patches = self._plan
         places = (points - origin) * scale
         cells = np.fmax(np.fmin(places, last_cell), 0).astype(np.intp)
-        monomials = np.multiply.reduce((places - cells)[:, :, None] ** powers, axis=1)
+        powers = ((places - cells)[:, :, None] ** _DEGREES).reshape(-1, 4 * len(origin))
+        monomials = np.multiply.reduce(powers.take(factors, axis=1), axis=1)
         count, terms = monomials.shape
         weights = (monomials @ blend).astype(np.float32).reshape(count, -1, terms)
         values = weights @ patches[cells[:, 0], cells[:, 1]].reshape(count, terms, -1)

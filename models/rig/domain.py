@@ -1,7 +1,7 @@
 """Where a blow may land. Points are (..., 2) arrays of x and y in mm."""
 
 import math
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Self
 
 import numpy as np
@@ -70,7 +70,7 @@ class Domain:
     def centre_mm(self) -> Array:
         return (self.low_mm + self.high_mm) / 2
 
-    @property
+    @cached_property
     def span_mm(self) -> float:
         return math.hypot(*self.size_mm)
 
@@ -188,7 +188,7 @@ class Line(Domain):
 
     def __init__(self, area: Area) -> None:
         super().__init__(area)
-        half_mm = LINE_WIDTH * self.span_mm / 2
+        half_mm = LINE_WIDTH * self.size_mm[0] / 2
         self.low_mm[1] -= half_mm
         self.high_mm[1] += half_mm
 

@@ -50,6 +50,10 @@ class Motion:
     chain: Chain | None = None
     """Set where values are held or coarsely rounded."""
 
+    def usable_values(self, length: int) -> Array:
+        values = self.values[:, :length]
+        return np.delete(values, self.unusable, axis=0) if self.unusable else values
+
     def distrust(self, channel: int, rows: slice, by: float) -> None:
         if self.filled_errors is None:
             self.filled_errors = np.zeros(self.values.shape)

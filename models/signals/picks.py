@@ -62,9 +62,7 @@ def energy_arrivals(motion: Motion, length: int) -> Array:
 
 def mean_frequency(motion: Motion, length: int) -> float:
     """In radians per row, of all channels over so many rows. A softer tip lowers it."""
-    values = motion.values[:, :length]
-    if motion.unusable:
-        values = np.delete(values, motion.unusable, axis=0)
+    values = motion.usable_values(length)
     # White noise adds as much to a change over two rows as over one, and so drops out.
     steps, strides = values[:, 1:-1] - values[:, :-2], values[:, 2:] - values[:, :-2]
     change = float(np.vdot(strides, strides) - np.vdot(steps, steps))

@@ -7,6 +7,7 @@ amplitudes from ridge regression.
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from ..arrays import Array
 
@@ -62,16 +63,17 @@ def fit_tones(quiet: Array, noise: Array, period: int) -> Tones | None:
 def _shapes(poles: Array, times: Array) -> Array:
     """Each tone at evenly spaced times, then its change with its pole."""
     steps = np.exp(poles * (times[1] - times[0]))
-    tones = np.exp(poles * times[0])[:, None] * np.vander(steps, len(times), increasing=True)
-    return np.vstack([tones, tones[1:] * times])
+    tones = steps[:, None].repeat(len(times), axis=1)
+    tones[:, 0] = np.exp(poles * times[0])
+    tones.cumprod(1, out=tones)
+    return np.concatenate([tones, tones[1:] * times])
 
 
 def pencil_poles(scaled: Array, lags: int) -> Array:
     """The matrix pencil method: the poles, per column, that all rows share. The noise is 1."""
-    stretches = np.arange(scaled.shape[1] - lags + 1)[:, None] + np.arange(lags)
-    rows = scaled.take(stretches, axis=1).reshape(-1, lags)
-    rows = rows - rows @ np.full((lags, 1), 1 / lags)
-    powers, directions = np.linalg.eigh(rows.T @ rows)
+    rows = sliding_window_view(scaled, lags, axis=1).copy().reshape(-1, lags)
+    centring = np.eye(lags) - 1 / lags
+    powers, directions = np.linalg.eigh(centring @ (rows.T @ rows) @ centring)
     noise_power = ABOVE_NOISE * (len(rows) ** 0.5 + lags**0.5) ** 2
     order = min(int((powers > noise_power).sum()), lags * 2 // 3)
     space = np.column_stack([np.full(lags, lags**-0.5), directions[:, lags - order :]])
@@ -89,11 +91,11 @@ def _fit(cells: Array, noise: Array, cell: int, period: int) -> Tones:
     # Drift and hum show too little of a cycle for that. A few slow tones can mimic any of them.
     span = max(count * cell, 3 * period)
     fast = poles[np.abs(poles) * span > SLOW_RADIANS[-1]]
-    plain = _with_poles(np.r_[0, fast], cells, noise, cell)
+    plain = _with_poles(np.concatenate([[0], fast]), cells, noise, cell)
     if plain.excess < NO_DRIFT:
         return plain
     slow = 1j * np.array(SLOW_RADIANS) / span
-    drifting = _with_poles(np.r_[0, slow, -slow, fast], cells, noise, cell)
+    drifting = _with_poles(np.concatenate([[0], slow, -slow, fast]), cells, noise, cell)
     # Akaike's criterion: each further amplitude must earn twice its share of the variance.
     penalty = 2 * 2 * len(slow) / count
     return drifting if plain.excess > drifting.excess * (1 + penalty) else plain
