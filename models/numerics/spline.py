@@ -8,6 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from ..arrays import Array
 
+POINTS_AT_ONCE = 128  # Their patches then stay in the processor's cache.
 MOST_STRETCH = 4  # Along a beam, more intervals than this gives would show nothing new.
 # Row p holds the coefficients of t^p in the four B-splines that meet in an interval.
 _CUBIC = np.array([[1, 4, 1, 0], [-3, 0, 3, 0], [3, -6, 3, 0], [-1, 3, -3, 1]]) / 6
@@ -92,6 +93,9 @@ class Spline:
 
     def at(self, points: Array) -> Array:
         """(points, unknowns + 1, ...): the slope along each unknown, then the value."""
+        if len(points) > POINTS_AT_ONCE:
+            parts = np.split(points, range(POINTS_AT_ONCE, len(points), POINTS_AT_ONCE))
+            return np.concatenate([self.at(part) for part in parts])
         origin, scale, last_cell, factors, blend, patches = self._plan
         places = (points - origin) * scale
         cells = np.fmax(np.fmin(places, last_cell), 0).astype(np.intp)
@@ -105,5 +109,5 @@ class Spline:
     def values(self, points_mm: Array) -> Array:
         """With the third unknown, if any, at zero."""
         points = np.column_stack([points_mm, np.zeros((len(points_mm), self.unknowns - 2))])
-        parts = np.array_split(points, len(points) // 512 + 1)
+        parts = np.array_split(points, len(points) // POINTS_AT_ONCE + 1)
         return np.concatenate([self.at(part)[:, -1] for part in parts])

@@ -152,8 +152,13 @@ class Projection:
     """Terms in the coordinates of a few vectors."""
 
     def __init__(self, vectors: Array, fields: Sequence[int]) -> None:
-        self._vectors, self._in_use = vectors, np.isin(_FIELD_OF, fields)
-        self._values: dict[tuple[Points, bytes], Array] = {}
+        self._vectors, self._in_use = np.ascontiguousarray(vectors), np.isin(_FIELD_OF, fields)
+        self._values: dict[tuple[Points, int], Array] = {}
+
+    def _evaluated(self, points: Points, derivative: int) -> Array:
+        if (key := (points, derivative)) not in self._values:
+            self._values[key] = points.evaluate(self._vectors, derivative)
+        return self._values[key]
 
     def change(self, new: Term, old: Term) -> Array:
         """A term is linear in its weights and in its form, so mostly one product gives this."""
@@ -168,12 +173,9 @@ class Projection:
         used = np.flatnonzero(term.form.any((0, 1)) & self._in_use)
         if not len(used):
             return np.zeros(self._vectors.shape[-1:] * 2)
-        if (key := (term.points, used.tobytes())) not in self._values:
-            self._values[key] = np.stack(
-                [term.points.evaluate(self._vectors, d) for d in used.tolist()], 1
-            )
-        values = self._values[key]
+        values = np.stack([self._evaluated(term.points, each) for each in used.tolist()], 1)
         rows, count = len(values), values.shape[-1]
         stresses = term.form[:, used][:, :, used] @ values.reshape(rows, len(used), -1)
-        stresses = stresses.reshape(values.shape) * term.weights[:, None, :, None]
+        stresses = stresses.reshape(values.shape)
+        stresses *= term.weights[:, None, :, None]
         return values.reshape(-1, count).T @ stresses.reshape(-1, count)

@@ -1,6 +1,9 @@
 """Blows on many plausible specimens, which stand in for a calibration that there is not."""
 
+import copy
+import math
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
@@ -8,6 +11,7 @@ from ...arrays import Array
 from ...block import Block
 from ...detection.timing import Timing
 from ...errors import InputError
+from ...numerics.processes import in_processes
 from ...simulation.simulator import Simulator
 from ...structures.twin import SKEW_US, Twin
 from ..examples import Example, windows_in
@@ -32,7 +36,7 @@ def plausible_blows(
 
     `scales` are the recipe's, which the sensors' gains are relative to.
     """
-    rig, structure, examples = twin.rig, twin.structure, []
+    rig, structure = twin.rig, twin.structure
     own = Simulator(rig, timing.sample_rate_hz, 0, structure)
     if prior is None:
         fine = structure.fine_basis(twin.specimen)
@@ -43,20 +47,18 @@ def plausible_blows(
         spread = prior.spread[np.ix_(prior.free, prior.free)]
         draws[:, prior.free] += random.multivariate_normal(0 * prior.free, spread, specimens)
     nominal_gains = 1 if scales is None else scales * [each.type.gain for each in rig.sensors]
-    own.random, hertz = random, own.hertz
     lightest_kg = min(MASSES[0] * structure.mass_kg, LIGHTEST_KG)
-    for parameters in draws:
-        drawn = replace(twin, parameters=parameters)
+
+    def blows_on(draw: tuple[Array, np.random.Generator]) -> list[Example]:
+        drawn, random, examples = replace(twin, parameters=draw[0]), draw[1], []
         try:
-            simulator = own if prior is None else own.with_specimen(drawn.specimen)
+            simulator = copy.copy(own) if prior is None else own.with_specimen(drawn.specimen)
         except np.linalg.LinAlgError:
-            continue
-        simulator.sensors_mm, simulator.skews_s = (
-            drawn.pickups.places_mm,
-            drawn.sensors[:, SKEW_US] / 1e6,
-        )
+            return []
+        simulator.random, simulator.sensors_mm = random, drawn.pickups.places_mm
+        simulator.skews_s = drawn.sensors[:, SKEW_US] / 1e6
         simulator.gains = drawn.gains[:, 0] / nominal_gains
-        simulator.hertz = hertz * np.exp(random.normal(0, TIP_SPREAD))
+        simulator.hertz *= math.exp(random.normal(0, TIP_SPREAD))
         simulator.restraint = random.uniform(*RESTRAINTS)
         for x_mm, y_mm in rig.domain.sample(BLOWS_PER_SPECIMEN, random).tolist():
             mass_kg = np.exp(random.uniform(*np.log([lightest_kg, MASSES[1] * structure.mass_kg])))
@@ -68,6 +70,10 @@ def plausible_blows(
                 examples.append(
                     Example("simulated", np.array([x_mm, y_mm]), window, force_N, numbers=numbers)
                 )
+        return examples
+
+    with in_processes(blows_on, [*zip(draws, random.spawn(specimens), strict=True)], 1) as found:
+        examples = list(chain.from_iterable(found))
     if len(examples) < specimens:
         raise InputError(
             "blows on this structure would hardly show above the sensors' noise; "

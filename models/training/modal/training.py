@@ -14,12 +14,13 @@ from ...force.stretching import RELIEVE_FROM, relieve
 from ...location.feedback import Feedback
 from ...location.forward import Forward
 from ...numerics.groups import sites_of
+from ...numerics.processes import in_processes
 from ...numerics.projection import channel_power, plain_force
 from ...numerics.radial import spread_out
 from ...numerics.threads import map_in_threads
 from ...rig import Rig
 from ...signals.features import Recipe
-from ...signals.measurement import FeatureReader
+from ...signals.measurement import FeatureReader, Measurement
 from ...signals.motion import thin
 from ...signals.signature import MODAL_FREQUENCIES, noise_power
 from ...storage.contents import Contents, FirstCalibration, FittedTwin
@@ -51,6 +52,7 @@ UPDATED_BEYOND, UPDATED_MODES = 1.4, (16, 32)
 # Blows at one site share the model's error, so more of them would add time and little else.
 MOST_FITTED = 160
 MEASURED_FORCE_IN_SIGMAS = 20
+BLOWS_PER_TASK = 40  # Each takes about a millisecond.
 # How deep a usual tap is taken to be, in thicknesses, if nothing tells the sensors' gain.
 UNKNOWN_DEPTH = 0.02
 ASTRAY_FROM = 3  # Times the median error, which a normal one in the plane passes once in 500.
@@ -75,6 +77,7 @@ class ModalTraining(Training):
         """Known once heavy blows have been measured."""
         self.fit: TwinFit | None = None
         self._update_size, self._has_scale = 0.0, True
+        self._deconvolver: tuple[Twin, Deconvolver] | None = None  # The latest one.
 
     @classmethod
     def of(cls, rig: Rig, timing: Timing, modes: ModeTable | None = None) -> Self:
@@ -99,29 +102,39 @@ class ModalTraining(Training):
 
     def measure(self, examples: list[Example], fit: TwinFit | None = None) -> Measured:
         """With a fit, heavy blows have their stretching taken out, as they do in use."""
-        measured = measure(self.rig, self.timing, self.recipe, examples)
-        if fit:
-            self.relieve(
-                measured, self.deconvolver(fit.twin), twin_forward(fit.twin, self.s, fit.error)
-            )
-        return measured
+        if fit is None:
+            return measure(self.rig, self.timing, self.recipe, examples)
+        forward = twin_forward(fit.twin, self.s, fit.error)
+        return self.relieved(examples, self.deconvolver(fit.twin), forward)
 
-    def relieve(self, measured: Measured, deconvolver: Deconvolver, forward: Forward) -> None:
+    def relieved(
+        self, examples: list[Example], deconvolver: Deconvolver, forward: Forward
+    ) -> Measured:
         if not deconvolver.membrane.any():
-            return
+            return self.measure(examples)
         reader, feedback = FeatureReader(self.rig, self.timing, self.recipe), Feedback(forward)
-        found = []
-        for blow, place_mm in zip(measured.blows, measured.labels_mm, strict=True):
-            stretching = deconvolver.deconvolve(blow, np.r_[place_mm, 0], []).stretching
-            if stretching > RELIEVE_FROM:
-                restraints = relieve(deconvolver, reader, feedback, blow, place_mm)[1]
-                found += [restraints] if stretching > HEAVY_STRETCHING else []
+
+        def with_restraints(example: Example) -> tuple[Measurement, Array | None]:
+            assert example.window
+            blow, place_mm = reader.measure(example.window), example.position_mm
+            stretching = deconvolver.deconvolve(blow, np.append(place_mm, 0), []).stretching
+            if not stretching > RELIEVE_FROM:
+                return blow, None
+            restraints = relieve(deconvolver, reader, feedback, blow, place_mm)[1]
+            return blow, restraints if stretching > HEAVY_STRETCHING else None
+
+        with in_processes(with_restraints, examples, BLOWS_PER_TASK) as results:
+            pairs = list(results)
+        found = [restraints for _, restraints in pairs if restraints is not None]
         if len(found) >= 2 and self.restraints is None:
             sliding, even = np.median(found, axis=0).tolist()
             self.restraints = (sliding, even)
+        return Measured(examples, [blow for blow, _ in pairs])
 
     def deconvolver(self, twin: Twin) -> Deconvolver:
-        deconvolver = deconvolver_of(twin, self.timing, len(self.kinds))
+        if not (self._deconvolver and self._deconvolver[0] is twin):
+            self._deconvolver = twin, deconvolver_of(twin, self.timing, len(self.kinds))
+        deconvolver = self._deconvolver[1]
         if self.restraints is None:
             return deconvolver
         return replace(
@@ -184,10 +197,10 @@ class ModalTraining(Training):
 
     def calibrate(self, examples: list[Example]) -> tuple[Learned, Measured]:
         rate_hz, fit = self.timing.sample_rate_hz, self.fit
-        rows = self._clearest(self.measure(examples))
+        rows = self._clearest(measured := self.measure(examples))
         some = [examples[row] for row in rows]
         if fit is None:
-            twin = self._with_channels_known(some)
+            twin = self._with_channels_known(measured.take(rows))
             fitter = self.fitter(self.measure(some), twin)
             prior = Prior(self.described.parameters, twin.spread(rate_hz))
             fit = fit_physics(fitter, start(fitter, twin, prior), rate_hz)
@@ -224,11 +237,10 @@ class ModalTraining(Training):
                 "edges, and the sample rate"
             )
 
-    def _with_channels_known(self, examples: list[Example]) -> Twin:
+    def _with_channels_known(self, measured: Measured) -> Twin:
         """Sets the recipe's scales, and gives the twin to start from."""
-        measured = self.measure(examples)
         whole = measured.take(np.flatnonzero(measured.features.weights.all(1)))
-        if len(whole.examples) < len(examples) / 2:
+        if len(whole.examples) < len(measured.examples) / 2:
             return self.described
         spectra, labels_mm = whole.features.spectra, whole.labels_mm
         assert spectra is not None

@@ -56,9 +56,10 @@ def update_twin(
     s, more_sensors = training.s, len(rig.sensors) > len(old.rig.sensors)
     error = first.error.pooled() if more_sensors else first.error
     fit = TwinFit(before, Prior(before.parameters, spread), error, np.zeros((len(examples), 2)))
-    measured = training.measure(examples, fit if more_sensors else None)
-    if not more_sensors:
-        training.relieve(measured, old.force.deconvolver, old.forward)
+    if more_sensors:
+        measured = training.measure(examples, fit)
+    else:
+        measured = training.relieved(examples, old.force.deconvolver, old.forward)
 
     # What the table has beyond its twin stays. It is taken out of the blows for the fit.
     def beyond_twin(points_mm: Array) -> Array:
