@@ -108,6 +108,11 @@ class Spline:
 
     def values(self, points_mm: Array) -> Array:
         """With the third unknown, if any, at zero."""
-        points = np.column_stack([points_mm, np.zeros((len(points_mm), self.unknowns - 2))])
-        parts = np.array_split(points, len(points) // POINTS_AT_ONCE + 1)
+        if self.unknowns > 2:
+            return self._first_layer.values(points_mm)
+        parts = np.array_split(points_mm, len(points_mm) // POINTS_AT_ONCE + 1)
         return np.concatenate([self.at(part)[:, -1] for part in parts])
+
+    @cached_property
+    def _first_layer(self) -> Spline:
+        return Spline(self.grid, self.coefficients[:, :, :1].copy())

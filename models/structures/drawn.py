@@ -147,17 +147,17 @@ class DrawnStructure(Structure):
         eigenvalues, shapes = self._unscaled(specimen)
         project = Projection(shapes.vectors[..., :modes], self.shell.fields)
         before = self.shell.energies(specimen)
-        changed = []
-        for row, index in enumerate(wanted):
-            nudged = specimen.copy()
-            nudged[index] += DIFFERENCE_STEP
-            for which, terms in enumerate(self.shell.energies(nudged)):
-                pairs = zip(terms, before[which], strict=True)
-                changed += [((which, row), pair) for pair in pairs if not pair[0].equals(pair[1])]
         changes = np.zeros((2, len(wanted), modes, modes))
-        matrices = map_in_threads(lambda each: project.change(*each[1]), changed)
-        for (place, _), matrix in zip(changed, matrices, strict=True):
-            changes[place] += matrix / DIFFERENCE_STEP
+
+        def add_change(row: int) -> None:
+            nudged = specimen.copy()
+            nudged[wanted[row]] += DIFFERENCE_STEP
+            for which, terms in enumerate(self.shell.energies(nudged)):
+                for term, old in zip(terms, before[which], strict=True):
+                    if not term.equals(old):
+                        changes[which, row] += project.change(term, old) / DIFFERENCE_STEP
+
+        map_in_threads(add_change, range(len(wanted)))
         changes[0, wanted == p.STIFFNESS] = np.diag(eigenvalues[:modes])
         changes[1, wanted == p.MASS] = np.eye(modes)
         return Sensitivities(

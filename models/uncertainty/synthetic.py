@@ -16,11 +16,18 @@ LOG_SIZES, TILT, TILT_POWERS = (-1.5, 0.7), 6, (-0.7, 1.3)
 LOST_PICKS = 0.02
 
 
+def _roots(covariances: Array) -> Array:
+    return np.linalg.cholesky(covariances).conj().mT
+
+
+def _coloured(roots: Array, shape: tuple[int, ...], random: np.random.Generator) -> Array:
+    white = random.standard_normal((*shape, 2)).view(np.complex128)[:, None, ..., 0] / 2**0.5
+    return times(white, roots)[:, 0]
+
+
 def complex_noise(covariances: Array, shape: tuple[int, ...], random: np.random.Generator) -> Array:
     """Of this (events, channels, s) shape."""
-    white = random.standard_normal((*shape, 2)).view(np.complex128)[:, None, ..., 0] / 2**0.5
-    roots = np.linalg.cholesky(covariances).conj().mT
-    return times(white, roots)[:, 0]
+    return _coloured(_roots(covariances), shape, random)
 
 
 def draw_features(
@@ -33,7 +40,9 @@ def draw_features(
     count, channels = len(points_mm), like.weights.shape[1]
     drawn = Features(np.ones((count, channels)))
     if signature := forward.signature:
-        like = like.take(random.integers(len(like), size=count))
+        rows = random.integers(len(like), size=count)
+        assert like.covariances is not None
+        roots, like = _roots(like.covariances)[rows], like.take(rows)
         assert like.spectra is not None and like.covariances is not None
         transfer = signature.transfer.values(points_mm).astype(complex)
         transfer /= channel_rms(transfer)
@@ -48,7 +57,7 @@ def draw_features(
             transfer += limit * complex_noise(error[None], transfer.shape, random)
         drawn.covariances = like.covariances
         drawn.spectra = transfer * sizes[:, None]
-        drawn.spectra += complex_noise(like.covariances, transfer.shape, random)
+        drawn.spectra += _coloured(roots, transfer.shape, random)
     if scalars := forward.scalars:
         exact = scalars.expected.values(points_mm).astype(float)
         scatter = scalars.noise

@@ -64,7 +64,7 @@ def fit_update(fitter: TwinFitter, fit: TwinFit, rate_hz: float) -> tuple[TwinFi
     for steps in (3, 3, 2):
         costs = map_in_threads(fit.marginal_cost, map(prior_of, UPDATE_SIZES))
         size, before = float(UPDATE_SIZES[np.argmin(costs)]), fit.relative_error
-        fit = fitter.with_prior(fit, prior_of(size), steps)
+        fit = fitter.descend(replace(fit, prior=prior_of(size)), steps)
         fit = fitter.descend(fitter.with_error(fit, left_out=True), 0)
         if fit.relative_error > STILL_GAINING * before:
             break

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import attrgetter, is_
 
 import numpy as np
 
@@ -143,6 +144,7 @@ class TwinFitter:
         self.sites_mm, self.site = sites_of(labels_mm)
         self.fold = np.argmax(folds_of(labels_mm), axis=0)
         self._records = Records(s, features, forces, np.bincount(self.site)[self.site])
+        self._latest: TwinFit | None = None
 
     def landed_mm(self, fit: TwinFit) -> Array:
         return self.labels_mm + fit.shifts_mm
@@ -184,13 +186,8 @@ class TwinFitter:
 
     def descend(self, fit: TwinFit, steps: int) -> TwinFit:
         """The result has the normal equations at its own parameters."""
-        return self._stepped(self._linearised(fit, self._residuals(fit)), steps)
-
-    def with_prior(self, fit: TwinFit, prior: Prior, steps: int) -> TwinFit:
-        """Descends from the result of `descend`, under a prior that frees the same parameters."""
-        return self._stepped(replace(fit, prior=prior), steps)
-
-    def _stepped(self, fit: TwinFit, steps: int) -> TwinFit:
+        if not self._is_linearised(fit):
+            fit = self._linearised(fit, self._residuals(fit))
         damping = 1.0
         for _ in range(steps):
             while damping < MOST_DAMPING and not (found := self._try(fit, damping)):
@@ -228,7 +225,19 @@ class TwinFitter:
         costs = residuals.costs(fit.scatter_mm[0])
         trust = np.minimum(OUTLIER_FROM * np.median(costs) / (costs + 1e-300), 1) ** 2
         fit.twin.changes_by_mode(self.s, fit.prior.free)  # Once, and not by each thread.
-        return replace(fit, equations=self._equations(residuals, trust, fit.prior.free))
+        equations = self._equations(residuals, trust, fit.prior.free)
+        self._latest = replace(fit, equations=equations)
+        return self._latest
+
+    def _is_linearised(self, fit: TwinFit) -> bool:
+        """Whether no more than the prior's size or the sites' scatter has changed since."""
+        latest, parts = self._latest, attrgetter("twin", "error", "shifts_mm", "equations")
+        return bool(
+            latest
+            and all(map(is_, parts(fit), parts(latest)))
+            and fit.scatter_mm[0] == latest.scatter_mm[0]
+            and np.array_equal(fit.prior.free, latest.prior.free)
+        )
 
     def _equations(self, residuals: Residuals, trust: Array, wanted: Array) -> Equations:
         size, own = len(wanted) + 1, residuals.own * np.sqrt(trust)[:, None, None]

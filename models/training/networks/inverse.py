@@ -57,33 +57,35 @@ def _adam(inputs: Array, targets: Array, random: np.random.Generator) -> Percept
     # One flat array each, so that a step is a few calls whatever the number of layers.
     values, slopes, mean, square = np.zeros((4, ends[-1]), np.float32)
 
-    def as_layers(flat: Array) -> list[tuple[Array, Array]]:
-        blocks = [
-            part.reshape(-1, shape[1])
-            for part, shape in zip(np.split(flat, ends[:-1]), shapes, strict=True)
-        ]
-        return [(block[:-1], block[-1]) for block in blocks]
+    def as_layers(flat: Array) -> list[Array]:
+        """Each has its biases as a last row, and what it sees has a last column of ones."""
+        parts = zip(np.split(flat, ends[:-1]), shapes, strict=True)
+        return [part.reshape(-1, columns) for part, (_, columns) in parts]
 
     layers, layer_slopes = as_layers(values), as_layers(slopes)
-    for weights, _ in layers:
-        weights[:] = random.normal(0, len(weights) ** -0.5, weights.shape)
+    for layer, shape in zip(layers, shapes, strict=True):
+        layer[:-1] = random.normal(0, shape[0] ** -0.5, shape)
+    inputs = np.pad(inputs, ((0, 0), (0, 1)), constant_values=1)
+    seen = [np.ones((BATCH, len(layer)), np.float32) for layer in layers]
     batches = np.concatenate([random.permutation(len(inputs)) for _ in range(EPOCHS)]).reshape(
         -1, BATCH
     )
     for step, rows in enumerate(batches, start=1):
-        seen = [inputs[rows]]
-        for weights, biases in layers[:-1]:
-            seen.append(np.maximum(seen[-1] @ weights + biases, 0))
-        error = seen[-1] @ layers[-1][0] + layers[-1][1] - targets[rows]
+        seen[0] = inputs.take(rows, axis=0)
+        for layer, (before, after) in zip(layers, pairwise(seen), strict=False):
+            np.matmul(before, layer, out=after[:, :-1])
+            after *= after > 0
+        error = seen[-1] @ layers[-1] - targets.take(rows, axis=0)
         # The distance, not its square: a blow lost in noise should not drag the others.
-        back = error / np.sqrt((error * error).sum(1, keepdims=True) + 1e-3)
+        back = error / np.sqrt(np.vecdot(error, error)[:, None] + 1e-3)
         for depth in reversed(range(len(layers))):
-            np.matmul(seen[depth].T, back, out=layer_slopes[depth][0])
-            layer_slopes[depth][1][:] = back.sum(0)
+            np.matmul(seen[depth].T, back, out=layer_slopes[depth])
             if depth:
-                back = back @ layers[depth][0].T * (seen[depth] > 0)
+                back = back @ layers[depth].T
+                back *= seen[depth] > 0
+                back = back[:, :-1]
         mean += MEAN_RATE * (slopes - mean + 1e-12)
         square += SQUARE_RATE * (slopes * slopes - square + 1e-12)
         rate = LEARNING_RATE * min(step / 100, 1 - step / len(batches))
         values -= rate * mean / np.sqrt(square)
-    return Perceptron([(w.astype(float), b.astype(float)) for w, b in layers], "Relu")
+    return Perceptron([(each[:-1], each[-1]) for each in as_layers(values.astype(float))], "Relu")
