@@ -234,7 +234,7 @@ class TwinFitter:
         latest, parts = self._latest, attrgetter("twin", "error", "shifts_mm", "equations")
         return bool(
             latest
-            and all(map(is_, parts(fit), parts(latest)))
+            and all(map(is_, parts(fit), parts(latest), strict=True))
             and fit.scatter_mm[0] == latest.scatter_mm[0]
             and np.array_equal(fit.prior.free, latest.prior.free)
         )
