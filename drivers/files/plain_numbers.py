@@ -1,6 +1,5 @@
 """The fast way through text whose rows are alike, with plain numbers where they are needed."""
 
-import struct
 from collections.abc import Callable, Mapping
 from operator import methodcaller
 from typing import Any
@@ -12,8 +11,7 @@ from ...models.arrays import Array
 from .delimited import is_number
 
 LONG_CELL = 17
-"""Characters. Past 15 digits, `np.loadtxt` is slow even if it skips most columns."""
-_OF_NUMBERS = b"0123456789+-.eE, \t\n"
+"""Characters. Past 15 digits, `np.loadtxt` takes three times as long as a JSON parser."""
 
 
 def parse_plain(
@@ -28,18 +26,16 @@ def parse_plain(
         if "." in text and not converters:
             return None
         text = text.replace(",", ".")
-    text = text.strip("\n")
-    first = text[: text.find("\n") % (len(text) + 1)]
-    cells = first.split(None if delimiter == " " else delimiter)
+    lines = text.strip("\n").split("\n")
+    cells = lines[0].split(None if delimiter == " " else delimiter)
     filled = len(cells) - (not cells[-1].strip()) if cells else 0
     if not max(indices) < filled <= most_cells or '"' in text:
         return None
-    if not converters and (2 * len(indices) > len(cells) or len(first) > LONG_CELL * len(cells)):
-        values = _parse_as_json(text, delimiter, len(cells))
-        if values is not None:
-            return values.take(indices, axis=1)
-    lines = text.split("\n")
     try:
+        if len(lines[0]) > LONG_CELL * len(cells) and not converters:
+            values = _parse_as_json(lines, delimiter, len(cells))
+            if values is not None:
+                return values.take(indices, axis=1)
         if delimiter == " ":
             return np.loadtxt(lines, comments=None, converters=converters, ndmin=2)[:, indices]
         if cells[0] or 0 not in indices:
@@ -76,21 +72,14 @@ def _parse_columns(
     return values[:, : len(indices)] if is_even else None
 
 
-def _parse_as_json(text: str, delimiter: str, width: int) -> Array | None:
-    """A JSON parser is quicker than `np.loadtxt`, but refuses forms such as `+1` and `.5`.
-
-    All is one flat list. An infinity stands for each line end, to show that the rows are even.
-    """
-    data = text.encode("ascii", "replace").replace(delimiter.encode(), b",")
-    if data.translate(None, _OF_NUMBERS):
-        return None
+def _parse_as_json(lines: list[str], delimiter: str, width: int) -> Array | None:
+    """As one flat list. An infinity stands for each line end, to show that the rows are even."""
+    text = ",Infinity,".join(lines).replace(delimiter, ",")
     try:
-        cells = from_json(b"[%s,Infinity]" % data.replace(b"\n", b",Infinity,"))
-        packed = struct.Struct(f"{len(cells)}d").pack(*cells)
-        values = np.frombuffer(packed).reshape(-1, width + 1)
-    except ValueError, OverflowError, struct.error:
+        cells = from_json(f"[{text},Infinity]")
+        values = np.fromiter(cells, float, len(cells)).reshape(-1, width + 1)
+    except ValueError, TypeError, OverflowError:
         return None
     line_ends = np.isinf(values)
-    rows = data.count(b"\n") + 1
-    is_even = np.count_nonzero(line_ends) == np.count_nonzero(line_ends[:, -1]) == rows
-    return values if is_even and rows == len(values) else None
+    is_even = np.count_nonzero(line_ends) == np.count_nonzero(line_ends[:, -1]) == len(lines)
+    return values if is_even else None
