@@ -37,11 +37,12 @@ class Pipeline:
         self._next: Analyser | None = None
         self.analyser = self._analyser_for(model)
         self._health = SignalHealth(rig, self.analyser.timing)
+        self._trigger = Trigger(rig, self.analyser.timing)
         self.restart()
 
     def restart(self) -> None:
         """For another recording."""
-        self._trigger = Trigger(self.rig, self.analyser.timing)
+        self._trigger.reset()
         rig = self.rig
         self._force_trigger = ForceTrigger(rig, self.sample_rate_hz) if rig.load_cell else None
         self._felt: list[Window] = []  # By the load cell, while the sensors may yet report them.

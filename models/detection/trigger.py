@@ -62,12 +62,10 @@ MASKED_FROM = 2  # Times the threshold at rest.
 class Trigger:
     def __init__(self, rig: Rig, timing: Timing) -> None:
         self.timing = timing
-        self.tally = Tally()
         self.channels = Channels(rig, timing.sample_rate_hz)
-        self._sensors = sensors = len(rig.sensors)
+        self._sensors = len(rig.sensors)
         resolutions = np.array([sensor.sheet.resolution for sensor in rig.sensors])
         self._stated_least = np.maximum(LEAST_IN_RESOLUTIONS * resolutions, rig.trigger.level or 0)
-        self._least_excursion = self._stated_least
         least, most = (int(limit_s * timing.sample_rate_hz) for limit_s in FRAME_LIMITS_S)
         self._longest_frame = max(min(LONGEST_FRAME, most), least, 256)
         self._longest = longest_window(timing)
@@ -78,6 +76,12 @@ class Trigger:
         # The search goes back for a fresh band, and for a second channel.
         keep += self._longest_frame * FRAME_GROWTH // FRESH_BAND_PART + timing.coincidence
         self._history = History(len(rig.channels), keep + self._cell_rows, LONGEST_BLOCK)
+        self.reset()
+
+    def reset(self) -> None:
+        """For another recording."""
+        sensors, self.tally = self._sensors, Tally()
+        self._least_excursion = self._stated_least
         self._unaligned = np.full(sensors, -1)  # The last sample at which each channel was.
         self._rest_middle = self._rest_half = np.full(sensors, np.nan)
         self.steps = np.full(sensors, np.nan)
