@@ -82,10 +82,10 @@ class Feedback:
     def within_reach(self, unknowns: Array) -> Array:
         return np.minimum(np.maximum(unknowns, self._low), self._high)
 
-    def polish(self, features: Features, starts_mm: Array, tries: int = 1) -> Solution:
+    def polish(self, features: Features, starts_mm: Array, sets: Array | None = None) -> Solution:
         """Gauss-Newton steps, within a reach that shrinks so that they cannot go to and fro.
 
-        `tries` is how often the same events follow each other in `features`.
+        Events with the same number in `sets` go on until all of them are close.
         """
         groups = [group for group, _ in self.forward.groups]
         first, *others = (group.compare(features) for group in groups)
@@ -107,34 +107,44 @@ class Feedback:
             after = self.within_reach(before + step.within(np.maximum(reach, self._close_enough)))
             if step_number + 1 == MOST_STEPS:
                 break
-            if len(before) > tries:  # An event that is close rests, as it would by itself.
-                moves = np.tile(~is_close.reshape(tries, -1, len(self._low)).all((0, 2)), tries)
-                events = np.flatnonzero(moves)
+            if len(before) > 1:  # An event that is close rests, as it would by itself.
+                moves = ~is_close.all(1)
+                events = (moves if sets is None else np.bincount(sets, moves)[sets]).nonzero()[0]
             before[events] = after[events]
         gained = np.vecdot(after - before, step.gradient)
         costs = equations[:, -1, -1] + (before * before) @ self._pull - gained
         freedom = np.maximum(sum(group.freedom(features) for group in groups) - 2, 0.5)
         return Solution(after, step.covariance[:, :2, :2], np.maximum(costs, 0), freedom)
 
-    def search(self, features: Features, *guesses_mm: Array) -> tuple[Solution, Solution]:
-        """Polishes the best few places of the whole area, and any guesses. Returns the winner and
-        the runner-up."""
+    def search(
+        self, features: Features, guess_mm: Array | None = None
+    ) -> tuple[Solution, Solution]:
+        """Polishes the best few places of the whole area. Returns the winner and the runner-up.
+
+        A guess is polished in the same batch, and wins unless the search finds a better place.
+        """
         grid, events = self.forward.search, np.arange(len(features))
         costs, starts_mm = self.forward.rough_costs(features), []
         for _ in range(SEARCH_STARTS):
             starts_mm.append(grid.nodes_mm[costs.argmin(1)])
             near = np.abs(self._nodes_mm - starts_mm[-1][..., None]) < FIRST_REACH * grid.span_mm
             costs[near[:, 0] & near[:, 1]] = np.inf
-        tries = len(starts_mm := [*starts_mm, *guesses_mm])
-        repeated = features.take(np.concatenate([events] * tries))
-        found = self.polish(repeated, np.concatenate(starts_mm), tries)
-        costs = found.costs.reshape(tries, -1).copy()
-        best = found.take(costs.argmin(0) * len(events) + events)
-        apart_mm = found.positions_mm.reshape(tries, -1, 2) - best.positions_mm
+        sets, count = [events] * SEARCH_STARTS, len(events)
+        if guess_mm is not None:
+            starts_mm, sets = [*starts_mm, guess_mm], [*sets, count + events]
+        tries = np.concatenate(sets)
+        found = self.polish(features.take(tries % count), np.concatenate(starts_mm), tries)
+        costs = found.costs.reshape(-1, count)[:SEARCH_STARTS].copy()
+        best = costs.argmin(0) * count + events
+        places_mm = found.positions_mm.reshape(-1, count, 2)[:SEARCH_STARTS]
+        apart_mm = places_mm - found.positions_mm[best]
         costs[np.abs(apart_mm).max(2) < SAME_PLACE * grid.span_mm] = np.inf
-        second = found.take(costs.argmin(0) * len(events) + events)
+        second = found.take(costs.argmin(0) * count + events)
         second.costs = costs.min(0)
-        return best, second
+        if guess_mm is not None:
+            guessed = SEARCH_STARTS * count + events
+            best = np.where(found.costs[best] < found.costs[guessed], best, guessed)
+        return found.take(best), second
 
     def average(self, features: Features, solution: Solution) -> Solution:
         """Where picks scatter widely, the mean of all that fits is nearer than the best fit."""
