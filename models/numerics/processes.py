@@ -24,8 +24,8 @@ def in_processes[Part, Result](
 
     `per_task` parts should take about 30 ms, which is what it takes to start the workers.
     """
-    workers = min(_cores(), len(parts) // (2 * per_task))
-    if workers < 2:
+    most = len(parts) // (2 * per_task)
+    if most < 2 or (workers := min(_cores(), most)) < 2:
         yield map(work, parts)
         return
     with _forked(lambda index: work(parts[index]), len(parts), workers, per_task) as results:
@@ -56,7 +56,7 @@ def _forked[Result](
     work: Callable[[int], Result], count: int, workers: int, per_task: int
 ) -> Iterator[Iterator[Result]]:
     import multiprocessing
-    from concurrent.futures import ProcessPoolExecutor
+    from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 
     with ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _start, (work,)) as pool:
         try:
@@ -64,6 +64,8 @@ def _forked[Result](
                 _run, range(count), chunksize=per_task, buffersize=TASKS_AHEAD * workers
             )
             yield (_logged(*outcome) for outcome in outcomes)
+        except BrokenExecutor as error:
+            raise ChildProcessError("a worker process was killed; did memory run out?") from error
         except BaseException:
             pool.kill_workers()
             raise

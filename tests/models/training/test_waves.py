@@ -160,7 +160,7 @@ def test_a_closed_cylinder_of_carbon_is_located_across_its_seam(pipe):
 
 def test_a_rubber_tip_is_located_by_a_model_of_a_steel_one(pipe):
     shell, model = pipe
-    trial = shell.examples(places_mm(shell.rig, 30, shell.random), contact_s=20e-6)
+    trial = shell.examples(places_mm(shell.rig, 150, shell.random), contact_s=20e-6)
     assert_holds(model, trial, 70, located=0.8)
     without = Model.of(model.network, replace(model.contents, softer=None))
     assert np.mean([analysis.located for analysis in analysed(without, trial)]) < 0.5
