@@ -75,6 +75,8 @@ def _parse_columns(
 def _parse_as_json(lines: list[str], delimiter: str, width: int) -> Array | None:
     """As one flat list. An infinity stands for each line end, to show that the rows are even."""
     text = ",Infinity,".join(lines).replace(delimiter, ",")
+    if "true" in text or "false" in text:  # They would pass for 1 and 0.
+        return None
     try:
         cells = from_json(f"[{text},Infinity]")
         values = np.fromiter(cells, float, len(cells)).reshape(-1, width + 1)

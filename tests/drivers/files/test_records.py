@@ -106,6 +106,7 @@ REFUSED = {
     "no column for s3; the file has time_s, s1_mm": CLEAN.replace("s3_mm", "other"),
     r"columns 2 \(s1_mm\) and 3 \(s1_um\)": CLEAN.replace("s2_mm", "s1_um"),
     "s2 is in 'v', which is not a length": CLEAN.replace("s2_mm", "s2_V"),
+    "line 42, column s2_mm: 'true'": HEADER + rows(value_format=".20f") + "0.0008,1,true,1,1\n",
     "line 42, column s2_mm: '#DIV/0!'": CLEAN + "0.0008,1,#DIV/0!,1,1\n",
     r"line 2, column s1_mm: '\(0.1\)'": HEADER + "0,(0.1),(0.1),(0.1),(0.1)\n" + rows(),
     "line 42 is cut off": CLEAN + "0.0008,1,0.\n",
