@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -99,16 +100,19 @@ def test_a_record_at_another_rate_is_resampled(demo_model):
     assert (event.finding["x_mm"], event.finding["y_mm"]) == pytest.approx((33, -12), abs=1)
 
 
-def test_training_is_seeded_and_plain_onnxruntime_runs_the_model(blows, tmp_path):
-    for name in "ab":
+@pytest.mark.parametrize("method", ["paper", "feedback"])
+def test_training_is_seeded_on_any_cores_and_plain_onnxruntime_runs_it(blows, tmp_path, method):
+    cores = sorted(os.sched_getaffinity(0))
+    for name, allowed in (("a", cores), ("b", cores[:1])):
         told = succeeded(
             "train",
             DEMO_RIG,
             blows,
             "--method",
-            "paper",
+            method,
             "--out",
             tmp_path / name,
+            preexec_fn=partial(os.sched_setaffinity, 0, allowed),
             env=os.environ | {"SOURCE_DATE_EPOCH": "0"},
         )
     assert "At positions left out in turn" in told

@@ -9,6 +9,8 @@ from impactd.daemon import api
 from impactd.daemon.pipeline import Pipeline
 from impactd.daemon.protocol.finding import Event
 from impactd.models.block import Block
+from impactd.models.location.feedback import Feedback
+from impactd.models.signals.features import Features
 from impactd.models.simulation.simulator import Blow
 from impactd.models.structures.specimen import STIFFNESS
 
@@ -134,3 +136,20 @@ def test_a_sensor_moved_by_2_mm_is_named(demo_model):
 
 def test_a_sound_rig_is_not_told_to_recalibrate(demo_model):
     assert advice_after(demo_model, demo_simulator(9), 60) is None
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_search_gives_each_blow_the_same_answer_alone_as_in_a_batch(demo_model, seed):
+    blows = [each.blow for each in analysed(demo_model, taps(demo_simulator(seed), [None] * 12))]
+    features, feedback = (
+        Features.join([b.features for b in blows]),
+        Feedback(demo_model.contents.forward),
+    )
+    guesses_mm = DEMO.domain.sample(12, np.random.default_rng(seed))
+    together = feedback.search(features, guesses_mm)
+    for row, blow in enumerate(blows):
+        for among, alone in zip(
+            together, feedback.search(blow.features, guesses_mm[[row]]), strict=True
+        ):
+            assert among.costs[row] == pytest.approx(alone.costs[0], rel=1e-2)
+        assert together[0].costs[row] <= 1.001 * feedback.search(blow.features)[0].costs[0]
