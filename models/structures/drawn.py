@@ -3,13 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
 from ..arrays import Array
 from ..errors import InputError
-from ..numerics.threads import map_in_threads
+from ..numerics.threads import beside, map_in_threads
 from ..rig import Area, Plate
 from . import specimen as p
 from .basis import ModalBasis, modes_from
@@ -96,7 +96,8 @@ class DrawnStructure(Structure):
     def _solve(self, key: bytes) -> tuple[Array, RitzShapes]:
         """All fields but the deflection follow it statically (Guyan 1965)."""
         specimen, shell = np.frombuffer(key), self.shell
-        stiffness, mass = (assemble(terms, shell.fields) for terms in shell.energies(specimen))
+        energies = shell.energies(specimen)
+        stiffness, mass = map_in_threads(partial(assemble, fields=shell.fields), energies)
         stiffness += self._rigid_below * mass  # So that a free structure's is regular too.
         nx, ny = (axis.count for axis in shell.outline.axes)
         kept, swapped = nx * ny, [0, 0]
@@ -109,10 +110,11 @@ class DrawnStructure(Structure):
             matrix[swapped] = matrix[swapped[::-1]]
         rest, own = slice(-kept), slice(-kept, None)
         following = -np.linalg.solve(stiffness[rest, rest], stiffness[rest, own])
-        condensed = stiffness[own, own] + stiffness[own, rest] @ following
-        inertia = mass[:, rest] @ following + mass[:, own]
-        # In terms of flexibility, where rounding spares the low modes.
-        unmix = np.linalg.inv(np.linalg.cholesky(condensed))
+        with beside(lambda: mass[:, rest] @ following + mass[:, own]) as of_mass:
+            condensed = stiffness[own, own] + stiffness[own, rest] @ following
+            # In terms of flexibility, where rounding spares the low modes.
+            unmix = np.linalg.inv(np.linalg.cholesky(condensed))
+        inertia = of_mass.result()
         flexibilities, vectors = np.linalg.eigh(
             unmix @ (following.T @ inertia[rest] + inertia[own]) @ unmix.T
         )

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -17,7 +18,7 @@ from ...numerics.groups import sites_of
 from ...numerics.processes import in_processes
 from ...numerics.projection import channel_power, plain_force
 from ...numerics.radial import spread_out
-from ...numerics.threads import map_in_threads
+from ...numerics.threads import beside, map_in_threads
 from ...rig import Rig
 from ...signals.features import Recipe
 from ...signals.measurement import FeatureReader, Measurement
@@ -213,7 +214,9 @@ class ModalTraining(Training):
             measured = self.measure(examples, fit)
         fitter = self.fitter(measured.take(rows), fit.twin)
         self.fit, self._update_size = fit, _ = fit_update(fitter, fit, rate_hz)
-        learned = cross_validated(fitter, fit, measured, rows)
+        # The structure keeps its fine modes, which `completed` will ask for.
+        with beside(partial(fit.twin.structure.fine_basis, fit.twin.specimen)):
+            learned = cross_validated(fitter, fit, measured, rows)
         self._refuse_if_unlike(fit.twin, learned)
         learned.notes[:0] = describe_fit(fit, self._update_size, self.described, "the drawing")
         if (scatter_mm := learned.label_scatter_mm) > LEAST_TOLD_SCATTER_MM:
