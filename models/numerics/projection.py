@@ -45,11 +45,11 @@ class ForceFit:
         self._spectra, self._precision, self._transfer = spectra, precision, transfer[:, None]
         alike = transfer.reshape(len(transfer), precision.shape[1], -1, transfer.shape[-1])
         self.normal = (precision * (alike.mT @ alike.conj())).sum(1)
-        self.covariance = np.linalg.inv(self.normal)
+        self._covariance = np.linalg.inv(self.normal)
         self.force = self._best(times(spectra[:, None], precision))
 
     def _best(self, weighted: Array) -> Array:
-        return (dot_along(self._transfer, weighted, axis=2) @ self.covariance)[:, :, None]
+        return (dot_along(self._transfer, weighted, axis=2) @ self._covariance)[:, :, None]
 
     def jacobian(self, rows: Array, offsets: Array | None = None) -> tuple[Array, Array]:
         """Two real (events, unknowns + 1, n) whose product is the normal equations.

@@ -1,23 +1,20 @@
 """Learns how wrong a forward model's signature is, from blows that it has not seen."""
 
-from operator import itemgetter
-
 import numpy as np
 
-from ..arrays import Array, dot_along
+from ..arrays import Array
 from ..numerics.model_error import ModelError
 from ..numerics.projection import ForceFit, channel_power, channel_rms, explained_power, times
+from ..numerics.simplex import minimise
 from ..signals.features import Features
 
 MOST_EVENTS = 100
 LEAST_ERROR = 3e-4  # About that of the tables' interpolation.
 UNCORRELATED_SHARE = 0.03
 LEAST_EXPLAINED = 0.02
-# A step that gains less than this, in a blow's mean chi-square, ends the search. It is far below
-# the sampling error of a hundred blows.
-CONVERGED, MOST_CALLS = 0.01, 30
-DIFFERENCE_STEP = 1e-6
-SLOPES, LOG_SIZES = (0, 2), (-12, 4)
+# A search that goes on to the very maximum fits few positions too closely: with nine, it raised
+# the error on two simulated panels by 13 and 29 %.
+CALLS_PER_UNKNOWN = 16
 
 
 def error_shape(
@@ -52,8 +49,6 @@ def learn_error(
     `transfer` is H at the true positions. `kinds` numbers each sensor's kind, from 0, and has one
     entry where all are alike.
     """
-    from scipy.optimize import minimize  # Slow to import, and `refine` does without.
-
     some = np.linspace(0, len(features) - 1, min(len(features), MOST_EVENTS)).astype(int)
     features, transfer = features.take(some), transfer[some]
     assert features.spectra is not None and features.covariances is not None
@@ -63,59 +58,39 @@ def learn_error(
     freedom = (sharing.sum(1) - 1) * len(s)
 
     typical = np.median(channel_rms(transfer)[:, 0, 0])
-    alike = transfer.reshape(len(some), len(kinds), -1, len(s))
-    products = alike.conj().mT @ alike
+
+    def shaped(guess: Array) -> ModelError:
+        gain, shape, width, static, *factors = np.exp(guess[1:].clip(-12, 4))
+        error = error_shape(s, gain + LEAST_ERROR, shape + LEAST_ERROR, guess[0].clip(0, 2), width)
+        by_sensor = np.square([1, *factors])[kinds]
+        return ModelError(
+            by_sensor[:, None, None] * error.relative, by_sensor * (static * typical) ** 2
+        )
+
     # The covariance is linear in both parts of the error.
     per_relative, per_static = (
         ModelError(np.full((1, 1, 1), share), np.full(1, 1 - share)).covariances(spectra, transfer)
         for share in (1, 0)
     )
 
-    def shaped(guess: Array) -> ModelError:
-        gain, shape, width, static, *factors = np.exp(guess[1:])
-        error = error_shape(s, gain + LEAST_ERROR, shape + LEAST_ERROR, guess[0], width)
-        by_sensor = np.square([1, *factors])[kinds]
-        return ModelError(
-            by_sensor[:, None, None] * error.relative, by_sensor * (static * typical) ** 2
-        )
-
-    def cost_and_gradient(guess: Array) -> tuple[float, Array]:
+    def cost(guess: Array) -> float:
         error = shaped(guess)
         total = per_relative * error.relative + per_static * error.static[:, None, None]
-        precision = np.linalg.inv(total + covariances)
+        total += covariances
+        precision = np.linalg.inv(total)
         fit = ForceFit(spectra, precision, transfer)
         residual = spectra[:, None] - transfer[:, None] * fit.force
-        weighted = times(residual, precision)
-        squares = np.vecdot(residual, weighted).sum((1, 2)).real
+        squares = np.vecdot(residual, times(residual, precision)).sum((1, 2)).real
         # A tail that grows as a logarithm, so that one bad record does not set the size.
-        excess = np.maximum(squares / (2 * freedom + 1e-300), 1)
-        capped = squares / excess * (1 + np.log(excess))
-        volume = np.linalg.slogdet(fit.normal)[1] - np.vecdot(
-            sharing, np.linalg.slogdet(precision)[1]
+        capped = np.where(
+            squares > 2 * freedom, 2 * freedom * (1 + np.log(squares / 2 / freedom)), squares
         )
-        # The cost's derivative by each entry of the covariance (Harville 1977).
-        weighted = weighted.reshape(alike.shape)
-        slopes = sharing[..., None, None] * precision
-        slopes -= precision @ (products * fit.covariance[:, None]) @ precision
-        slopes -= weighted.conj().mT @ weighted / excess[:, None, None, None]
-        by_relative = dot_along(per_relative, slopes, axis=0)
-        by_static = dot_along(per_static, slopes, axis=0).real.sum((1, 2))
-        gradient = [
-            np.vdot(other.relative - error.relative, by_relative).real
-            + (other.static - error.static) @ by_static
-            for other in map(shaped, guess + DIFFERENCE_STEP * np.eye(len(guess)))
-        ]
-        return float((capped + volume).mean()), np.divide(gradient, DIFFERENCE_STEP * len(some))
+        roots = np.linalg.cholesky(total).diagonal(0, 2, 3).real
+        volume = np.linalg.slogdet(fit.normal)[1] + 2 * np.vecdot(sharing, np.log(roots).sum(2))
+        return float((capped + volume).mean())
 
     others = np.zeros(kinds.max())
     starts = [np.r_[0.7, size - 1, size, 1.0, size, others] for size in (-7.0, -5.0, -3.0, -1.0)]
-    cost, start = min(((cost_and_gradient(each)[0], each) for each in starts), key=itemgetter(0))
-    best = minimize(
-        cost_and_gradient,
-        start,
-        method="L-BFGS-B",
-        jac=True,
-        bounds=[SLOPES] + [LOG_SIZES] * (len(start) - 1),
-        options={"maxfun": MOST_CALLS, "ftol": CONVERGED / max(abs(cost), 1)},
-    )
-    return shaped(best.x), best.fun
+    steps = np.r_[0.5, 1, 1, 1, 1, others + 1]
+    best = minimise(cost, min(starts, key=cost), steps, CALLS_PER_UNKNOWN * len(steps))
+    return shaped(best), cost(best)
