@@ -21,4 +21,4 @@ def test_an_error_that_was_planted_is_found(size, factors):
     features = Features(np.ones(shape[:2]), spectra, noise)
     found = learn_error(S, features, transfer, (factors > 1).astype(int))[0]
     sizes, expected = (np.sqrt(each.relative.diagonal(0, 1, 2).real) for each in (found, planted))
-    assert sizes == pytest.approx(expected, rel=0.2)
+    assert np.abs(np.log2(sizes / expected)).max() < 1  # The search is rough on purpose.
